@@ -1,0 +1,89 @@
+"""The values that pass between a task's text, the chat agent and a model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol, TypedDict, TypeVar
+
+Observed_contra = TypeVar("Observed_contra", contravariant=True)
+Action_co = TypeVar("Action_co", covariant=True)
+
+
+class Message(TypedDict):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+def characters(messages: Sequence[Message]) -> int:
+    return sum([len(message["content"]) for message in messages])
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One prompt set, in the wording of one task."""
+
+    name: str
+    rules: str
+    strategy: str
+    reply_format: str
+    reasoning: bool
+
+    @property
+    def system(self) -> str:
+        parts = (self.rules, self.strategy, self.reply_format)
+        return "\n\n".join(part.strip() for part in parts if part.strip())
+
+
+class Turn(NamedTuple):
+    text: str
+    """Stays in the history."""
+    note: str = ""
+    """Shown with this turn only."""
+
+
+class Dialogue(Protocol[Observed_contra, Action_co]):
+    """A task's side of one conversation: its text, reply schema and memory."""
+
+    system: str
+    schema: Mapping[str, Any]
+    answer_field: str
+    unreadable_limit: int
+
+    def turn(self, observation: Observed_contra) -> Turn: ...
+
+    def action(self, answer: object) -> Action_co | None:
+        """The action that a reply's answer names, if it names one."""
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: Sequence[Message]
+    schema: Mapping[str, Any]
+    t: int
+    seed: int
+    """For a model that samples here and not at a provider."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a model said. A count or a cost of None is unknown, which is not 0."""
+
+    text: str | None
+    finish_reason: str | None = None
+    reasoning: str | None = None
+    served_by: str | None = None
+    params: str = "{}"
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost: float | None = None
+    latency: float = 0.0
+
+
+class ContextOverflow(Exception):
+    """The conversation no longer fits the model's context."""
+
+
+class Model(Protocol):
+    def complete(self, request: Request) -> Reply:
+        """Raises when there is no reply: a failure must never look like one."""

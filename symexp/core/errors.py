@@ -1,0 +1,33 @@
+"""Errors that reach the user as one message, without a traceback."""
+
+import difflib
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class UsageError(Exception):
+    """Bad usage or input. The message names the cause and the fix; the command exits with 2."""
+
+
+class StorageError(Exception):
+    """Results could not be written. The sweep stops and exits with 1."""
+
+    @classmethod
+    @contextmanager
+    def guard(cls, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            fix = "Free some disk space." if full else "Check the folder and its permissions."
+            raise cls(f"Cannot write {path}: {error.strerror or error}. {fix}") from None
+
+
+def suggest(word: str, options: Iterable[str]) -> str:
+    """A sentence that offers the nearest option, if one is near, and lists them all."""
+    known = sorted(options)
+    nearest = difflib.get_close_matches(word, known, n=1)
+    guess = f"Did you mean {nearest[0]}? " if nearest else ""
+    return f"{guess}Choose from: {', '.join(known)}."

@@ -1,0 +1,78 @@
+"""What a task and an agent must provide. `chat.py` has the same for models."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Protocol, TypeVar
+
+from symexp.core.chat import Dialogue, Prompt
+from symexp.core.status import Status
+
+Observed_co = TypeVar("Observed_co", covariant=True)
+Observed_contra = TypeVar("Observed_contra", contravariant=True)
+Action_co = TypeVar("Action_co", covariant=True)
+Action_contra = TypeVar("Action_contra", contravariant=True)
+
+
+class Env(Protocol[Observed_co, Action_contra]):
+    """One world in play. Scores are read from here and never appear in an observation."""
+
+    @property
+    def status(self) -> Status | None:
+        """Why the episode is over, or None while it runs."""
+
+    def reset(self) -> Observed_co: ...
+
+    def step(self, action: Action_contra | None) -> Observed_co:
+        """None stands for a reply that could not be read."""
+
+    def scores(self) -> Mapping[str, object]:
+        """This task's columns of the episodes table."""
+
+    def step_columns(self) -> Mapping[str, Sequence[object]]:
+        """This task's columns of the steps table."""
+
+
+class Agent(Protocol[Observed_contra, Action_co]):
+    def reset(self, seed: int) -> None:
+        """Forget the last episode. All of the agent's randomness comes from `seed`."""
+
+    def act(self, observation: Observed_contra) -> Action_co | None: ...
+
+
+class World(Protocol):
+    """One instance of a task."""
+
+    @property
+    def world_id(self) -> str: ...
+
+    @property
+    def budget(self) -> int: ...
+
+    @property
+    def spec(self) -> Mapping[str, object]:
+        """Everything needed to rebuild the world, as JSON values."""
+
+    def make_env(self) -> Env[Any, Any]: ...
+
+
+class Cell(Protocol):
+    """An env with all its world settings: each seed draws one world from it."""
+
+    task: ClassVar[str]
+    sampling: ClassVar[Mapping[str, float]]
+    """The sampling settings that a model gets unless the user sets others."""
+    dialogue_version: ClassVar[int]
+
+    @property
+    def env(self) -> str: ...
+
+    @property
+    def label(self) -> str:
+        """A readable name that differs whenever the settings do."""
+
+    @property
+    def identity(self) -> Mapping[str, object]:
+        """All that decides, with the seed, which world is drawn."""
+
+    def world(self, seed: int) -> World: ...
+
+    def dialogue(self, prompt: Prompt, memory: Mapping[str, object] | None) -> Dialogue[Any, Any]: ...

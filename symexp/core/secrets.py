@@ -1,0 +1,29 @@
+"""Keeps keys out of the configuration, which is stored with the results."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from symexp.core.errors import UsageError
+
+KEY_ADVICE = (
+    "Put the key in an environment variable or in .env, and give only the variable's name: model.api_key_env=MY_KEY."
+)
+_SECRET_NAME = re.compile(r"(^|[._-])(api.?key|key|secret|password|authorization|token|credentials)$", re.I)
+_NOT_SECRET = re.compile(r"(cache_key|[eb]os_token|pad_token|per_token)$", re.I)
+
+
+def names_a_secret(key: str) -> bool:
+    return bool(_SECRET_NAME.search(key)) and not _NOT_SECRET.search(key)
+
+
+def refuse_secrets(settings: object) -> None:
+    for path in _paths(settings):
+        if names_a_secret(path):
+            raise UsageError(f"{path} would write a key to disk. {KEY_ADVICE}")
+
+
+def _paths(values: object) -> Iterator[str]:
+    if isinstance(values, Mapping):
+        for key, value in values.items():
+            yield str(key)
+            yield from (f"{key}.{path}" for path in _paths(value))

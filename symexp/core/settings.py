@@ -1,0 +1,33 @@
+"""Frozen, checked settings, with errors that name the config key."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import pydantic
+
+from symexp.core.errors import UsageError, suggest
+
+
+class Settings(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @classmethod
+    def read(cls, values: object, group: str = "") -> Self:
+        """Check the values of the config node called `group`."""
+        try:
+            return cls.model_validate(values)
+        except pydantic.ValidationError as error:
+            raise UsageError(cls._explain(error.errors()[0], group)) from None
+
+    @classmethod
+    def _explain(cls, problem: Mapping[str, Any], group: str) -> str:
+        field = str(problem["loc"][0]) if problem["loc"] else ""
+        key = ".".join(part for part in (group, field) if part)
+        if problem["type"] == "extra_forbidden":
+            return f"There is no setting {key}. {suggest(field, cls.model_fields)}"
+        if problem["type"] == "missing":
+            return f"{key} is not set. Add {key}=VALUE."
+        if problem["type"] == "value_error":
+            return str(problem["ctx"]["error"])
+        expected = problem["msg"].replace("Input should", "It must")
+        return f"{key} cannot be {problem['input']!r}. {expected}."

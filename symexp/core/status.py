@@ -1,0 +1,28 @@
+"""How an episode, or a try at one, can end."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    """The end of a finished episode. All of these count in the means."""
+
+    SOLVED = "solved"
+    BUDGET_EXHAUSTED = "budget_exhausted"
+    UNREADABLE_REPLIES = "unreadable_replies"
+    CONTEXT_OVERFLOW = "context_overflow"
+    ABANDONED = "abandoned"
+
+
+class Failure(StrEnum):
+    """The end of a failed try. It counts in no mean, and the next run continues the episode."""
+
+    PROVIDER_ERROR = "provider_error"
+    AGENT_ERROR = "agent_error"
+
+
+class EpisodeEnd(Exception):
+    """Raised by an agent that cannot go on. The steps so far are kept."""
+
+    def __init__(self, status: Status) -> None:
+        super().__init__(status)
+        self.status = status

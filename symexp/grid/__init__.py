@@ -1,0 +1,1 @@
+"""Grid worlds with hidden task graphs, and the error metric."""

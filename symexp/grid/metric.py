@@ -1,0 +1,186 @@
+"""The error metric: each move is judged on what was known before it. See docs/metric.md."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from symexp.grid.geometry import MOVES, Position
+from symexp.grid.stale import Reason, Segment
+from symexp.grid.world import GridWorld, Task, satisfied
+
+EXPLORATION_CASES = (1, 4)
+EXPLOITATION_CASES = (2, 3, 4)
+
+
+class Rule(StrEnum):
+    BENCHMARK = "benchmark"
+    PAPER = "paper"
+
+
+class Step(NamedTuple):
+    action: str | None
+    valid: bool
+    position: Position
+    """After the step."""
+    case: int
+    reason: Reason | None
+    """None unless the step is an error."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A rate is None when no step counts towards it."""
+
+    success: bool
+    steps: int
+    invalid_actions: int
+    coverage: float
+    exploration_steps: int
+    exploration_error_count: int
+    exploration_error: float | None
+    exploitation_steps: int
+    exploitation_error_count: int
+    exploitation_error: float | None
+    union_error_count: int
+    union_error: float | None
+
+
+class Walk:
+    """Moves through a world and judges each move as it is made.
+
+    A set of cells is an integer with one bit for each cell. Every row has a spare column, so that the
+    neighbours of a whole set are four shifts and never wrap round an edge.
+    """
+
+    def __init__(self, world: GridWorld, rule: Rule = Rule.BENCHMARK) -> None:
+        self.world = world
+        self.position = world.start
+        self.steps: list[Step] = []
+        self.active: set[str] = set()
+        self.solved = False
+        self._by_paper = rule is Rule.PAPER
+        self._stride = stride = world.width + 1
+        self._position_of = {x + y * stride: (x, y) for x, y in world.open_cells}
+        self._offsets: dict[str | None, int] = {move: dx + dy * stride for move, (dx, dy) in MOVES.items()}
+        self._task_at = {self._index(task.position): task for task in world.tasks}
+        self._open = sum(1 << cell for cell in self._position_of)
+        self._goal = 1 << self._index(world.goal.position)
+        self._cell = self._index(world.start)
+        self._visited = self._ready = 0
+        self._known = 1 << self._cell
+        self._progress_to(self._cell)
+
+    def move(self, action: str | None) -> Step:
+        """Anything but a move to an open cell is an invalid step, which leaves the position as it is."""
+        case = self._case
+        offset = self._offsets.get(action)
+        if offset is None or (cell := self._cell + offset) not in self._position_of:
+            step = Step(None if offset is None else action, False, self.position, case, Reason.INVALID)
+        else:
+            reason = self._judge_and_enter(cell)
+            self._cell = cell
+            self.position = self._position_of[cell]
+            step = Step(action, True, self.position, case, reason)
+        self.steps.append(step)
+        return step
+
+    def scores(self) -> Scores:
+        steps = Counter(step.case for step in self.steps)
+        errors = Counter(step.case for step in self.steps if step.reason)
+        exploration_steps = sum(steps[case] for case in EXPLORATION_CASES)
+        exploration_errors = sum(errors[case] for case in EXPLORATION_CASES)
+        exploitation_steps = sum(steps[case] for case in EXPLOITATION_CASES)
+        exploitation_errors = sum(errors[case] for case in EXPLOITATION_CASES)
+        return Scores(
+            success=self.solved,
+            steps=len(self.steps),
+            invalid_actions=sum(not step.valid for step in self.steps),
+            coverage=self._visited.bit_count() / len(self._position_of),
+            exploration_steps=exploration_steps,
+            exploration_error_count=exploration_errors,
+            exploration_error=_rate(exploration_errors, exploration_steps),
+            exploitation_steps=exploitation_steps,
+            exploitation_error_count=exploitation_errors,
+            exploitation_error=_rate(exploitation_errors, exploitation_steps),
+            union_error_count=errors.total(),
+            union_error=_rate(errors.total(), len(self.steps)),
+        )
+
+    def _judge_and_enter(self, cell: int) -> Reason | None:
+        if self._progress_cells >> cell & 1:
+            excused = self._by_paper or self._gains(cell)
+            self._progress_to(cell)
+            return None if excused else Reason.NO_GAIN
+        staleness = self._segment.extend(cell)
+        move = (self._cell, cell)
+        gain = self._gain_of.get(move)
+        if gain is None:
+            gain = self._gain_of[move] = self._gains(cell)
+        if not gain:
+            return Reason.NO_GAIN
+        return staleness if self._several_targets else None
+
+    def _gains(self, cell: int) -> bool:
+        """Whether a shortest known path to some target begins with the move to `cell`."""
+        stride, targets = self._stride, self._targets
+        wave = 1 << self._cell
+        unreached = self._known ^ wave
+        through_cell = 1 << cell
+        while through_cell:
+            if through_cell & targets:
+                return True
+            wave = (wave << 1 | wave >> 1 | wave << stride | wave >> stride) & unreached
+            unreached ^= wave
+            if not unreached & targets:
+                return False
+            through_cell = unreached & (
+                through_cell << 1 | through_cell >> 1 | through_cell << stride | through_cell >> stride
+            )
+        return False
+
+    def _progress_to(self, cell: int) -> None:
+        """Enter a new cell or a ready task: the only moves that change what is known."""
+        bit, stride = 1 << cell, self._stride
+        self._visited |= bit
+        self._known |= (bit << 1 | bit >> 1 | bit << stride | bit >> stride) & self._open
+        task = self._task_at.get(cell)
+        if task is not None and satisfied(task.prerequisites, self.active):
+            self._activate(task)
+        frontier, ready = self._known ^ self._visited, self._ready
+        if not ready:
+            self._case, self._targets = 1, frontier
+        elif ready & self._goal:
+            self._case, self._targets = 2, self._goal
+        else:
+            self._case, self._targets = 4 if frontier else 3, frontier | ready
+        self._several_targets = self._targets.bit_count() > 1
+        self._progress_cells = frontier | ready
+        self._gain_of: dict[tuple[int, int], bool] = {}
+        self._segment = Segment(cell if self._by_paper else None)
+
+    def _activate(self, task: Task) -> None:
+        self.active.add(task.id)
+        self.solved = self.solved or task.id == self.world.goal_id
+        self._ready &= ~(1 << self._index(task.position))
+        for successor in self.world.successors[task.id]:
+            if successor.id not in self.active and satisfied(successor.prerequisites, self.active):
+                self._ready |= self._visited & 1 << self._index(successor.position)
+
+    def _index(self, position: Position) -> int:
+        return position[0] + position[1] * self._stride
+
+
+def replay(world: GridWorld, actions: Iterable[str | None], rule: Rule = Rule.BENCHMARK) -> Walk:
+    """Judge the actions in order. Any that come after the goal or beyond the budget are not played."""
+    walk = Walk(world, rule)
+    for _, action in zip(range(world.budget), actions, strict=False):
+        if walk.solved:
+            break
+        walk.move(action)
+    return walk
+
+
+def _rate(errors: int, steps: int) -> float | None:
+    return errors / steps if steps else None

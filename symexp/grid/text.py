@@ -1,0 +1,36 @@
+"""Observations in words."""
+
+from collections.abc import Iterable
+
+from symexp.grid.geometry import Position
+from symexp.grid.observation import Observation, Sighting
+
+
+def describe(observation: Observation) -> str:
+    lines = []
+    if not observation.last_valid:
+        action = observation.last_action
+        cause = f"Moving {action} is blocked" if action else "Your reply named no move in the required format"
+        lines.append(f"{cause}, so you stayed in place.")
+    lines.append(
+        f"Step {observation.step}. Position {place(observation.position)}. "
+        f"Legal moves: {listing(observation.legal_moves)}. Goal: {observation.goal}."
+    )
+    if observation.task:
+        lines.append(f"Task here: {observation.task.name}, {task_facts(observation.task)}")
+    return "\n".join(lines)
+
+
+def task_facts(task: Sighting) -> str:
+    groups = [" and ".join(group) or "nothing" for group in task.prerequisites]
+    needs = groups[0] if len(groups) == 1 else " or ".join(f"({group})" for group in groups)
+    state = "activated" if task.active else "not activated"
+    return f"{state}. Requires: {needs}. Leads to: {listing(task.leads_to)}."
+
+
+def place(position: Position) -> str:
+    return f"({position[0]},{position[1]})"
+
+
+def listing(items: Iterable[str]) -> str:
+    return ", ".join(items) or "none"
