@@ -1,0 +1,89 @@
+"""The one chat agent. A task's dialogue supplies the words."""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from symexp.core.chat import ContextOverflow, Dialogue, Model, Reply, Request, Turn, characters
+from symexp.core.status import EpisodeEnd, Status
+from symexp.llm.history import History
+from symexp.llm.parsing import read_reply
+
+Observed = TypeVar("Observed")
+Action = TypeVar("Action")
+
+
+class ChatAgent(Generic[Observed, Action]):
+    """Makes one call a step. A reply that names no action is played as None and never asked again."""
+
+    def __init__(
+        self,
+        model: Model,
+        new_dialogue: Callable[[], Dialogue[Observed, Action]],
+        *,
+        drop_oldest: bool,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._model = model
+        self._new_dialogue = new_dialogue
+        self._drop_oldest = drop_oldest
+        self._warn = warn
+        self.reset(0)
+
+    def reset(self, seed: int) -> None:
+        self._seed = seed
+        self._dialogue = self._new_dialogue()
+        self._history = History(self._dialogue.system)
+        self._t = self._unreadable_run = self._truncated_replies = 0
+        self._last_characters = self._last_tokens = 0
+        self._server_truncated = False
+
+    def act(self, observation: Observed) -> Action | None:
+        dialogue = self._dialogue
+        if self._unreadable_run >= dialogue.unreadable_limit:
+            raise EpisodeEnd(Status.UNREADABLE_REPLIES)
+        self._t += 1
+        turn = dialogue.turn(observation)
+        reply = self._ask(turn)
+        reading = read_reply(reply.text, dialogue.answer_field)
+        if reading.cut_off or reply.finish_reason == "length":
+            self._truncated_replies += 1
+            self._warn(
+                "a reply was cut off at the token limit, and one without an answer is an invalid step. "
+                "Raise model.max_tokens, or lower the reasoning effort."
+            )
+        self._history.add(turn, reading.spoken)
+        action = dialogue.action(reading.answer)
+        self._unreadable_run = self._unreadable_run + 1 if action is None else 0
+        return action
+
+    def flags(self) -> dict[str, object]:
+        """What the episodes table records of the ways in which the model saw or said less than all."""
+        return {
+            "truncated_replies": self._truncated_replies,
+            "dropped_turns": self._history.dropped_turns,
+            "server_truncated": self._server_truncated,
+        }
+
+    def _ask(self, turn: Turn) -> Reply:
+        while True:
+            request = Request(self._history.prompt(turn), self._dialogue.schema, self._t, self._seed)
+            try:
+                reply = self._model.complete(request)
+            except ContextOverflow:
+                if not (self._drop_oldest and self._history.drop_oldest_half()):
+                    raise EpisodeEnd(Status.CONTEXT_OVERFLOW) from None
+                self._last_tokens = 0
+            else:
+                self._watch_for_truncation(characters(request.messages), reply.input_tokens)
+                return reply
+
+    def _watch_for_truncation(self, sent_characters: int, tokens: int | None) -> None:
+        if tokens is None:
+            return
+        if sent_characters > self._last_characters and tokens < self._last_tokens:
+            self._server_truncated = True
+            self._warn(
+                "the history grew but the server counted fewer prompt tokens, so it is silently truncating. "
+                "Raise its context length. Such episodes are flagged server_truncated."
+            )
+        self._last_characters, self._last_tokens = sent_characters, tokens

@@ -1,0 +1,176 @@
+"""Gets a reply despite a provider's failures, or says why it cannot."""
+
+import random
+import time
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import tenacity
+
+from symexp.core.chat import ContextOverflow, Reply, Request, characters
+from symexp.llm.client import Client
+from symexp.llm.failures import CallFailed, Kind
+from symexp.llm.gate import Gate
+from symexp.llm.journal import Journal
+from symexp.llm.spec import ModelSpec
+
+_RETRIED = (Kind.RATE_LIMITED, Kind.SERVER_ERROR, Kind.TIMED_OUT, Kind.LOST, Kind.UNREACHABLE)
+_LONGEST_WAIT = 60  # in units of model.retry_wait
+_LONGEST_PROBE_WAIT = 5
+_FIRST_CONTACT_SECONDS = 5.0
+_FAILED_EPISODES_TO_STOP = 3
+_CHARACTERS_PER_TOKEN = 3
+_FIRST_OUTPUT_GUESS = 500
+_NAP_SECONDS = 0.1
+
+
+class ProviderError(Exception):
+    """No reply could be had. The episode stays unfinished."""
+
+
+class Supervisor(Protocol):
+    """The sweep, as one episode's calls see it."""
+
+    @property
+    def model_reached(self) -> bool:
+        """Whether this model has answered any episode of the run."""
+
+    def check(self) -> None:
+        """Raises if the episode must stop."""
+
+    def reserve(self, spent: float, estimate: float) -> None:
+        """Raises if a cap leaves no room for a call, given what the episode has spent."""
+
+    def settle(self, spent: float) -> None: ...
+
+    def retrying(self, kind: Kind, message: str) -> None: ...
+
+    def stop_model(self, reason: str) -> None: ...
+
+
+@dataclass
+class Line:
+    """What the episodes of one process share about one model."""
+
+    spec: ModelSpec
+    client: Client
+    gate: Gate
+    longest_output: int | None = None
+    failed_episodes: int = 0
+    """Since the last reply."""
+
+
+@dataclass
+class _Tries:
+    failures: int = 0
+    probes: int = 0
+    outage_seconds: float = 0.0
+    """Counted in waits, not by the clock, so that a sleeping laptop uses none of it."""
+    jitter: random.Random = field(default_factory=random.SystemRandom)
+
+
+class Caller:
+    """One episode's calls. Each request is journalled before it leaves, so that a lost one is still counted."""
+
+    def __init__(self, line: Line, journal: Journal, supervisor: Supervisor) -> None:
+        self._line = line
+        self._journal = journal
+        self._supervisor = supervisor
+        self._tokens_per_character = 1 / _CHARACTERS_PER_TOKEN
+
+    def complete(self, request: Request) -> Reply:
+        tries = _Tries()
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda error: getattr(error, "kind", None) in _RETRIED),
+            wait=lambda state: self._wait(_failure(state), tries),
+            stop=lambda state: self._gives_up(_failure(state), tries),
+            before_sleep=lambda state: self._supervisor.retrying(_failure(state).kind, str(_failure(state))),
+            sleep=self._sleep,
+            reraise=True,
+        )
+        try:
+            return retrying(self._request, request)
+        except CallFailed as failure:
+            if failure.kind is Kind.OVERFLOW:
+                raise ContextOverflow from None
+            raise ProviderError(self._give_up(failure, tries)) from None
+
+    def _request(self, request: Request) -> Reply:
+        line, journal, supervisor = self._line, self._journal, self._supervisor
+        size = characters(request.messages)
+        with line.gate.slot(supervisor.check) as ticket:
+            supervisor.check()
+            if estimate := self._estimate(size):
+                supervisor.reserve(journal.record.spent, estimate)
+                journal.append("sent", estimate=estimate)
+            try:
+                reply = line.client.complete(request)
+            except CallFailed as failure:
+                if failure.kind in (Kind.RATE_LIMITED, Kind.TIMED_OUT):
+                    line.gate.slow_down(ticket)
+                if estimate:
+                    if failure.kind not in (Kind.TIMED_OUT, Kind.LOST):
+                        journal.append("refused")
+                    supervisor.settle(journal.record.spent)
+                raise
+        line.gate.speed_up()
+        line.failed_episodes = 0
+        if reply.input_tokens is not None and reply.output_tokens is not None:
+            self._tokens_per_character = reply.input_tokens / size
+            line.longest_output = max(line.longest_output or 0, reply.output_tokens)
+        return reply
+
+    def _estimate(self, size: int) -> float:
+        line = self._line
+        if line.client.price is None:
+            return 0.0
+        output = line.longest_output or line.spec.max_tokens or _FIRST_OUTPUT_GUESS
+        return line.client.price.of(size * self._tokens_per_character, output)
+
+    def _wait(self, failure: CallFailed, tries: _Tries) -> float:
+        unit = self._line.spec.retry_wait * tries.jitter.uniform(0.5, 1)
+        if failure.kind is Kind.UNREACHABLE:
+            wait = max(_NAP_SECONDS, unit * min(2 ** min(tries.probes, 10), _LONGEST_PROBE_WAIT))
+            tries.probes += 1
+            tries.outage_seconds += wait
+            return float(wait)
+        tries.failures += 1
+        backoff = unit * min(2 ** min(tries.failures - 1, 10), _LONGEST_WAIT)
+        return float(max(backoff, (failure.retry_after or 0) + unit))
+
+    def _gives_up(self, failure: CallFailed, tries: _Tries) -> bool:
+        spec = self._line.spec
+        if failure.kind is not Kind.UNREACHABLE:
+            return tries.failures > spec.retries or self._wait_is_too_long(failure)
+        # An address that has never answered is more likely a typo than an outage.
+        patience = spec.max_outage if self._supervisor.model_reached else _FIRST_CONTACT_SECONDS
+        return tries.outage_seconds > min(patience, spec.max_outage)
+
+    def _wait_is_too_long(self, failure: CallFailed) -> bool:
+        return (failure.retry_after or 0) > max(self._line.spec.max_outage, _LONGEST_WAIT)
+
+    def _give_up(self, failure: CallFailed, tries: _Tries) -> str:
+        """Word the failure, and stop the model when its other episodes would only fail the same way."""
+        message, hopeless = str(failure), failure.kind is Kind.FATAL
+        if failure.kind is Kind.UNREACHABLE:
+            message, hopeless = f"{message}. Check model.api_base, the server and the network.", True
+        elif self._wait_is_too_long(failure):
+            message, hopeless = (f"{message}. The provider asks for a wait of {failure.retry_after:.0f} s.", True)
+        elif failure.kind in _RETRIED:
+            message = f"{message}, after {tries.failures} tries."
+        self._line.failed_episodes += 1
+        if hopeless or self._line.failed_episodes >= _FAILED_EPISODES_TO_STOP:
+            self._supervisor.stop_model(message)
+        return message
+
+    def _sleep(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            self._supervisor.check()
+            time.sleep(min(left, _NAP_SECONDS))
+
+
+def _failure(state: tenacity.RetryCallState) -> CallFailed:
+    error = state.outcome.exception() if state.outcome else None
+    assert isinstance(error, CallFailed)
+    return error

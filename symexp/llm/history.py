@@ -1,0 +1,27 @@
+"""The conversation that a model is sent."""
+
+from symexp.core.chat import Message, Turn
+
+_NO_ANSWER = "(no answer)"  # some providers refuse a history with an empty message
+
+
+class History:
+    def __init__(self, system: str) -> None:
+        self._messages: list[Message] = [{"role": "system", "content": system}]
+        self.dropped_turns = 0
+
+    def prompt(self, turn: Turn) -> list[Message]:
+        content = f"{turn.text}\n\n{turn.note}" if turn.note else turn.text
+        return [*self._messages, {"role": "user", "content": content}]
+
+    def add(self, turn: Turn, reply: str) -> None:
+        self._messages.append({"role": "user", "content": turn.text})
+        self._messages.append({"role": "assistant", "content": reply or _NO_ANSWER})
+
+    def drop_oldest_half(self) -> bool:
+        """False when nothing is left to drop. Dropping a little at a time would defeat prefix caches."""
+        turns = (len(self._messages) - 1) // 2
+        dropped = (turns + 1) // 2
+        del self._messages[1 : 1 + 2 * dropped]
+        self.dropped_turns += dropped
+        return dropped > 0

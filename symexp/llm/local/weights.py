@@ -1,0 +1,66 @@
+"""Finds a local model's files, without importing torch."""
+
+import json
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from symexp.core.errors import UsageError
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_PACKAGES = ("torch", "transformers", "llguidance")
+_SUPPORT_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
+
+
+def check_installed() -> None:
+    if missing := [package for package in _PACKAGES if find_spec(package) is None]:
+        raise UsageError(
+            f"The local model needs the extra `local` ({', '.join(missing)} not found). In a checkout, run "
+            "pip install '.[local]'. Or choose a served model, as in model=api model.name=openai/gpt-4.1-mini."
+        )
+
+
+@cache
+def fetch(name: str, *, download: bool) -> Path:
+    """The folder of a chat model, given as a folder or as an id on the Hugging Face Hub."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        folder = _snapshot(name, download)
+    if not weight_bytes(folder):
+        raise UsageError(f"{name} has no .safetensors weights. Set model.name to a model that has.")
+    if not _has_chat_template(folder):
+        raise UsageError(f"{name} has no chat template. Set model.name to a chat model, such as {DEFAULT_MODEL}.")
+    return folder
+
+
+def weight_bytes(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.glob("*.safetensors"))
+
+
+def _snapshot(name: str, download: bool) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(
+            snapshot_download(
+                name,
+                allow_patterns=["*.safetensors", *_SUPPORT_FILES],
+                ignore_patterns=["*/*", "consolidated*"],
+                local_files_only=not download,
+            )
+        )
+    except Exception as error:  # the hub client raises from several unrelated families
+        cause = str(error).strip().partition("\n")[0]
+        raise UsageError(
+            f"Cannot get the model {name} from the Hugging Face Hub ({cause}). Check model.name, which may also "
+            "be a folder, and the network. A gated model needs HF_TOKEN."
+        ) from None
+
+
+def _has_chat_template(folder: Path) -> bool:
+    if any(folder.glob("chat_template.*")):
+        return True
+    try:
+        return bool(json.loads((folder / "tokenizer_config.json").read_bytes()).get("chat_template"))
+    except (OSError, ValueError):
+        return False

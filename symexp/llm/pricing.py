@@ -1,0 +1,54 @@
+"""What a model's tokens cost."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from symexp.llm.library import load_litellm
+from symexp.llm.providers import litellm_name, provider_of
+from symexp.llm.spec import ModelSpec
+
+MILLION = 1_000_000
+
+
+@dataclass(frozen=True)
+class Price:
+    """Dollars per million tokens."""
+
+    input: float
+    output: float
+    table_name: str | None = None
+    """The entry in litellm's table, which also knows about cached tokens and long prompts."""
+
+    @property
+    def free(self) -> bool:
+        return self.input == self.output == 0
+
+    def of(self, input_tokens: float, output_tokens: float) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / MILLION
+
+    def of_usage(self, usage: Any) -> float:
+        if self.table_name is None:
+            return self.of(usage.prompt_tokens, usage.completion_tokens)
+        return float(sum(load_litellm().cost_per_token(model=self.table_name, usage_object=usage)))
+
+
+def price_of(spec: ModelSpec) -> Price | None:
+    """None when the price is unknown."""
+    if spec.input_price is not None and spec.output_price is not None:
+        return Price(spec.input_price, spec.output_price)
+    if spec.backend == "local":
+        return Price(0, 0)
+    name = spec.base_model or litellm_name(spec.model_id)
+    entry = table_entry(name)
+    if entry.get("input_cost_per_token") is None or entry.get("output_cost_per_token") is None:
+        return None
+    return Price(entry["input_cost_per_token"] * MILLION, entry["output_cost_per_token"] * MILLION, name)
+
+
+def table_entry(name: str) -> dict[str, Any]:
+    """Read straight from the table: `get_model_info` makes up a price of 0 and may call a server."""
+    table: dict[str, dict[str, Any]] = load_litellm().model_cost
+    if name in table:
+        return table[name]
+    entry = table.get(name.partition("/")[2], {})
+    return entry if entry.get("litellm_provider", "").startswith(provider_of(name)) else {}
