@@ -1,0 +1,2 @@
+name: frontier_revisit
+_target_: symexp.grid.agents.FrontierRevisit

@@ -1,0 +1,2 @@
+name: random_walk
+_target_: symexp.grid.agents.RandomWalk

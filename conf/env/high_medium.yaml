@@ -1,0 +1,6 @@
+defaults:
+  - base/grid
+  - _self_
+
+exploration: high
+dag: medium

@@ -1,0 +1,6 @@
+defaults:
+  - base/grid
+  - _self_
+
+exploration: medium
+dag: easy

@@ -1,0 +1,2 @@
+# symexp drives joblib itself. n_jobs is another name for `workers`.
+n_jobs: null

@@ -1,0 +1,6 @@
+defaults:
+  - api
+  - _self_
+
+name: openai/gpt-4.1-nano
+api_key_env: OPENAI_API_KEY

@@ -1,0 +1,10 @@
+defaults:
+  - default
+  - _self_
+
+name: default-balance
+grid:
+  strategy: >-
+    Strategy: exploring means entering cells that you have not visited, to discover tasks. Exploiting means
+    going by the shortest known route to a discovered task that is ready to activate. Choose the mix of the
+    two that activates the goal soonest.

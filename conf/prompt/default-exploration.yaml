@@ -1,0 +1,8 @@
+defaults:
+  - default
+  - _self_
+
+name: default-exploration
+grid:
+  strategy: >-
+    Strategy: favour exploring. Whenever you can, head for cells that you have not visited yet.

@@ -1,0 +1,6 @@
+defaults:
+  - default-balance
+  - _self_
+
+name: reasoning-balance
+reasoning: true

@@ -1,0 +1,6 @@
+defaults:
+  - default-exploration
+  - _self_
+
+name: reasoning-exploration
+reasoning: true

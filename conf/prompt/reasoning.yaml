@@ -1,0 +1,6 @@
+defaults:
+  - default
+  - _self_
+
+name: reasoning
+reasoning: true

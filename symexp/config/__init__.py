@@ -1,0 +1,1 @@
+"""The Hydra edge: command-line overrides in, plain settings out."""

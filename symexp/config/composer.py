@@ -1,0 +1,105 @@
+"""Composes one configuration with Hydra, and words Hydra's errors for a user."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+import yaml
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from symexp.core.errors import UsageError, suggest
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+# Inside the package in a wheel, and beside it in a checkout.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+_CONFIG_NAME = "config"
+
+
+class Composer:
+    def __init__(self, config_dir: Path | None) -> None:
+        self._roots = [CONF]
+        self._search_path: list[str] = []
+        if config_dir is not None:
+            if not config_dir.is_dir():
+                raise UsageError(
+                    f"--config-dir {config_dir} is not a folder. Give the folder that holds env/, agent/ and so on."
+                )
+            self._roots.append(config_dir.absolute())
+            address = QuotedString(f"file://{config_dir.absolute()}", Quote.single).with_quotes()
+            self._search_path = [f"hydra.searchpath=[{address}]"]
+
+    @contextmanager
+    def started(self) -> Iterator[None]:
+        with hydra.initialize_config_dir(str(CONF), job_name="symexp", version_base="1.3"):
+            yield
+
+    def compose(self, overrides: Sequence[str]) -> DictConfig:
+        with self._explaining(overrides):
+            return hydra.compose(_CONFIG_NAME, [*self._search_path, *overrides], return_hydra_config=True)
+
+    def sources(self, overrides: Sequence[str]) -> set[tuple[str, str]]:
+        """Each file that the overrides select, with the top-level key that it writes to ("" for any)."""
+        loader = GlobalHydra.instance().config_loader()
+        with self._explaining(overrides):
+            chosen = loader.compute_defaults_list(_CONFIG_NAME, [*self._search_path, *overrides], RunMode.RUN)
+        return {(str(file.config_path), (file.package or "").partition(".")[0]) for file in chosen.defaults}
+
+    @property
+    def has_user_files(self) -> bool:
+        return len(self._roots) > 1
+
+    def options(self, group: str) -> list[str]:
+        return sorted({file.stem for root in self._roots for file in (root / group).glob("*.yaml")})
+
+    def is_group(self, key: str) -> bool:
+        return any((root / key).is_dir() for root in self._roots)
+
+    def shadowed_files(self) -> list[Path]:
+        """The user's files that Hydra ignores because a built-in one has the same name."""
+        files = (file for root in self._roots[1:] for file in sorted(root.rglob("*.yaml")))
+        return [file for file in files if (CONF / file.relative_to(self._roots[1])).exists() and self._roots[1] != CONF]
+
+    @contextmanager
+    def _explaining(self, overrides: Sequence[str]) -> Iterator[None]:
+        try:
+            yield
+        except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as error:
+            raise UsageError(self._explain(error, overrides)) from None
+
+    def _explain(self, error: Exception, overrides: Sequence[str]) -> str:
+        message = str(error).partition("Config search path")[0].strip()
+        if missing := re.search(r"Could not find '(hydra/\w+|\w+)/(.+)'", message):
+            group, option = missing.groups()
+            if options := self.options(group):
+                served = " For any other model, use model=api model.name=ID." if group == "model" else ""
+                return f"There is no {group} called {option}. {suggest(option, options)}{served}"
+            return f"{group}={option} is not available. Leave it out."
+        if unknown := re.search(r"Could not override '([^']+)'", message):
+            return self._unknown_key(unknown[1], overrides)
+        if isinstance(error, HydraException) and error.__cause__:
+            message = f"{message}: {str(error.__cause__).splitlines()[0]}".lstrip(": ")
+        return f"The configuration cannot be composed. {message}"
+
+    def _unknown_key(self, key: str, overrides: Sequence[str]) -> str:
+        choices = [line for line in overrides if self.is_group(line.partition("=")[0])]
+        node: Any = plain(self.compose(choices)) if not self.is_group(key) else {}
+        path = key.split(".")
+        depth = 0
+        while depth < len(path) - 1 and isinstance(node.get(path[depth]), dict):
+            node, depth = node[path[depth]], depth + 1
+        known = [".".join([*path[:depth], name]) for name in node if name not in ("hydra", "_target_")]
+        chosen = next((f" for {line}" for line in choices if line.startswith(f"{path[0]}=")), "")
+        return f"There is no setting {key}{chosen}. {suggest(key, known)}"
+
+
+def plain(config: DictConfig) -> dict[str, Any]:
+    """Interpolations stay as they are written."""
+    return cast(dict[str, Any], OmegaConf.to_container(config, resolve=False))

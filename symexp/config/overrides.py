@@ -1,0 +1,98 @@
+"""Parses overrides with Hydra's grammar, and lists the values of each sweep."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob, Override, RangeSweep
+from hydra.errors import HydraException
+
+from symexp.config.composer import Composer
+from symexp.core.errors import UsageError
+from symexp.core.secrets import KEY_ADVICE, names_a_secret
+
+_LARGEST_SWEEP = 10_000_000
+_FREE_TEXT = "prompt.strategy"
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One override. It has several values if it is a sweep."""
+
+    key: str
+    prefix: str
+    values: Sequence[str | None]
+    swept: bool
+
+    @property
+    def section(self) -> str:
+        """The top-level key that it sets."""
+        return re.split(r"[./@]", self.key)[0]
+
+    def line(self, value: str | None) -> str:
+        return f"{self.prefix}{self.key}" if value is None else f"{self.prefix}{self.key}={value}"
+
+    @property
+    def first(self) -> str:
+        return self.line(self.values[0])
+
+
+def parse_axes(lines: Sequence[str], composer: Composer) -> list[Axis]:
+    axes = [_axis(line, composer) for line in lines]
+    keys = [axis.key for axis in axes if axis.prefix != "~"]
+    for key in keys:
+        if keys.count(key) > 1 and any(axis.swept for axis in axes if axis.key == key):
+            raise UsageError(f"{key} is given twice. Give it once, with all its values: {key}=a,b.")
+    return axes
+
+
+def _axis(line: str, composer: Composer) -> Axis:
+    name, _, text = line.partition("=")
+    key = name.lstrip("+~")
+    if names_a_secret(key):
+        raise UsageError(f"{key} would write a key to disk. {KEY_ADVICE}")
+    override = _parse(line, name)
+    prefix = name.removesuffix(key)
+    if key == "model.params" or key.startswith("model.params."):
+        prefix = prefix if prefix == "~" else "++"  # any parameter may be new
+    elif key == "experiment":
+        prefix = prefix.strip("+")
+    if not override.is_sweep_override():
+        return Axis(key, prefix, [text if "=" in line else None], swept=False)
+    if key == _FREE_TEXT and re.search(r"(?<!['\"]),\s", text) and not text.startswith(("'", '"')):
+        raise UsageError(f"A comma would split {key} into a sweep. {_quoting_advice(name)}")
+    values = _sweep_values(override, composer)
+    if not values:
+        options = f" The options are: {', '.join(composer.options(key))}." if composer.is_group(key) else ""
+        raise UsageError(f"{line} matches nothing.{options or ' Give a sweep with at least one value.'}")
+    return Axis(key, prefix, values, swept=True)
+
+
+def _parse(line: str, name: str) -> Override:
+    try:
+        return OverridesParser.create().parse_overrides([line])[0]
+    except HydraException:
+        # The value is not repeated, in case it holds a key.
+        if "=" not in line:
+            raise UsageError(f"{line[:12]!r} is not an override. Write KEY=VALUE, as in agent=llm.") from None
+        raise UsageError(f"The value of {name} cannot be parsed. {_quoting_advice(name)}") from None
+
+
+def _quoting_advice(name: str) -> str:
+    return f"""Text with commas, brackets or the like needs two sets of quotes: '{name}="some, text"'."""
+
+
+def _sweep_values(override: Override, composer: Composer) -> list[str]:
+    key, sweep = override.key_or_group, override.value()
+    if isinstance(sweep, Glob):
+        if not composer.is_group(key):
+            raise UsageError(f"glob() picks options of a config group, and {key} is not one. List the values.")
+        return sweep.filter(composer.options(key))
+    if not override.is_discrete_sweep():
+        raise UsageError(f"{key} cannot be swept over an interval. Use range(start,stop,step) or a list.")
+    if isinstance(sweep, RangeSweep):
+        span = (sweep.stop or 0) - (sweep.start or 0)
+        if not sweep.step or span / sweep.step > _LARGEST_SWEEP:
+            raise UsageError(f"The range for {key} has more than {_LARGEST_SWEEP:,} values. Narrow it.")
+    return list(override.sweep_string_iterator())

@@ -1,0 +1,69 @@
+"""`python -m symexp.run`: overrides in, a plan out, and the plan played."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from symexp.core.errors import StorageError, UsageError
+from symexp.core.terminal import printable, tell
+
+__all__: list[str] = []
+
+
+def main(arguments: Sequence[str]) -> int:
+    try:
+        return _run(arguments)
+    except UsageError as error:
+        tell(f"Error: {error}")
+        return 2
+    except StorageError as error:
+        tell(f"Error: {error}")
+        return 1
+    except KeyboardInterrupt:
+        tell("Interrupted. Run the same command again to go on.")
+        return 1
+
+
+def run_and_exit(arguments: Sequence[str]) -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(main(arguments))
+
+
+def _run(arguments: Sequence[str]) -> int:
+    # Imported here, so that Ctrl-C during these slow imports is handled too.
+    from symexp.config.arguments import config_text, help_text, make_parser
+    from symexp.config.composer import Composer
+    from symexp.config.sweeps import expand
+
+    flags = make_parser().parse_intermixed_args(arguments)
+    if (flags.resolve or flags.package) and not flags.cfg:
+        raise UsageError("--resolve and --package go with --cfg. Add --cfg job.")
+    composer = Composer(flags.config_dir)
+    for file in composer.shadowed_files():
+        tell(f"Warning: {file} is ignored, since a built-in file has that name. Rename it.")
+    with composer.started():
+        if flags.help:
+            print(help_text(composer))
+            return 0
+        if flags.cfg:
+            print(config_text(composer, flags.overrides, flags.cfg, flags.package, flags.resolve))
+            return 0
+        sweep = expand(composer, flags.overrides, flags.multirun)
+
+    from symexp.llm.keys import load_env_file
+    from symexp.sweep.execute import execute
+    from symexp.sweep.options import RunOptions
+    from symexp.sweep.plan import make_plan
+
+    load_env_file()
+    options = RunOptions.read(sweep.options)
+    outcome = execute(make_plan(sweep.combinations, sweep.seeds, options.repeats), options)
+    for line in outcome.problems():
+        tell(line)
+    print(printable("\n".join(outcome.summary())))
+    return 0 if outcome.complete else 1
+
+
+if __name__ == "__main__":
+    run_and_exit(sys.argv[1:])

@@ -1,0 +1,44 @@
+"""Collects rows into Arrow tables of the declared schemas."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import pyarrow as pa
+
+from symexp.store.schemas import SCHEMAS
+
+BATCH_TABLES = ("worlds", "steps", "calls", "episodes", "attempts")
+Batch = dict[str, pa.Table]
+"""One table for each name in `BATCH_TABLES`."""
+
+
+class Rows:
+    """Rows of one table. A column that is left out is null; one that is not declared is an error."""
+
+    def __init__(self, table: str) -> None:
+        self._schema = SCHEMAS[table]
+        self._columns: dict[str, list[object]] = {name: [] for name in self._schema.names}
+        self._count = 0
+
+    def add(self, row: Mapping[str, object]) -> None:
+        self.extend({name: (value,) for name, value in row.items()}, 1)
+
+    def extend(self, columns: Mapping[str, Sequence[object]], count: int) -> None:
+        for name, values in columns.items():
+            column = self._columns[name]
+            column += [None] * (self._count - len(column))
+            column += values
+        self._count += count
+
+    def to_arrow(self) -> pa.Table:
+        arrays = [
+            pa.array(values + [None] * (self._count - len(values)), field.type)
+            if (values := self._columns[field.name])
+            else pa.nulls(self._count, field.type)
+            for field in self._schema
+        ]
+        return pa.Table.from_arrays(arrays, schema=self._schema)
+
+
+def merge(batches: Iterable[Batch]) -> Batch:
+    parts = list(batches)
+    return {table: pa.concat_tables([part[table] for part in parts]) for table in BATCH_TABLES}

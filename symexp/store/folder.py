@@ -1,0 +1,49 @@
+"""Where things are in a results folder, and checked reads of its files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from symexp.core.errors import UsageError
+from symexp.store.schemas import FORMAT_VERSION, SCHEMAS, VERSION_KEY
+
+DEFAULT_OUT = "multirun/default"
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    def files(self, table: str) -> list[Path]:
+        # Copying from macOS leaves "._name" files, which are not tables.
+        return sorted(file for file in (self.path / table).glob("*.parquet") if not file.name.startswith("."))
+
+    def journal(self, episode_id: str) -> Path:
+        return self.path / "journal" / f"{episode_id}.jsonl"
+
+    def lock(self, name: str) -> Path:
+        return self.path / ".locks" / name
+
+
+def read_file(file: Path, columns: Sequence[str] | None = None) -> pa.Table:
+    """Read one file of the table that its folder is named after."""
+    table = file.parent.name
+    try:
+        with pq.ParquetFile(file, page_checksum_verification=True) as parquet:
+            version = (parquet.schema_arrow.metadata or {}).get(VERSION_KEY, b"")
+            if version.isdigit() and int(version) > FORMAT_VERSION:
+                raise UsageError(
+                    f"{file} has format {int(version)}, and this symexp reads up to {FORMAT_VERSION}. Upgrade symexp."
+                )
+            if not version.isdigit() or parquet.schema_arrow.names != SCHEMAS[table].names:
+                raise UsageError(f"{file} is not a symexp {table} table. Move it out of that folder.")
+            return parquet.read(columns, use_threads=False)
+    except (pa.ArrowException, OSError) as error:
+        companion = f" and episodes/{file.name}" if table in ("worlds", "steps", "calls") else ""
+        raise UsageError(
+            f"{file} cannot be read ({str(error).strip()}). Restore it, or move it{companion} away and run "
+            "the sweep again: replies come back from the journal at no cost."
+        ) from None

@@ -1,0 +1,103 @@
+"""The declared schema of every table. docs/tables.md explains the columns."""
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+VERSION_KEY = b"symexp_format"
+
+_TEXT, _FLAG, _REAL, _SMALL, _LARGE = pa.string(), pa.bool_(), pa.float64(), pa.int32(), pa.int64()
+
+_PLANNED = {
+    "episode_id": _TEXT,
+    "system_id": _TEXT,
+    "task": _TEXT,
+    "env": _TEXT,
+    "cell": _TEXT,
+    "agent": _TEXT,
+    "prompt": _TEXT,
+    "model": _TEXT,
+    "seed": _LARGE,
+    "repeat": _SMALL,
+    "config": _TEXT,
+}
+_USAGE = {
+    "cost": _REAL,
+    "input_tokens": _LARGE,
+    "cached_tokens": _LARGE,
+    "output_tokens": _LARGE,
+    "reasoning_tokens": _LARGE,
+}
+_COLUMNS = {
+    "episodes": {
+        **_PLANNED,
+        "world_id": _TEXT,
+        "graph_id": _TEXT,
+        "budget": _LARGE,
+        "status": _TEXT,
+        "success": _FLAG,
+        "steps": _LARGE,
+        "invalid_actions": _LARGE,
+        "coverage": _REAL,
+        "exploration_error": _REAL,
+        "exploration_error_count": _LARGE,
+        "exploration_steps": _LARGE,
+        "exploitation_error": _REAL,
+        "exploitation_error_count": _LARGE,
+        "exploitation_steps": _LARGE,
+        "union_error": _REAL,
+        "union_error_count": _LARGE,
+        "reward": _REAL,
+        "calls": _LARGE,
+        "truncated_replies": _LARGE,
+        "dropped_turns": _LARGE,
+        "server_truncated": _FLAG,
+        **_USAGE,
+        "seconds": _REAL,
+        "symexp_version": _TEXT,
+    },
+    "steps": {
+        "episode_id": _TEXT,
+        "split": _SMALL,
+        "t": _SMALL,
+        "action": _TEXT,
+        "valid": _FLAG,
+        "x": _SMALL,
+        "y": _SMALL,
+        "metric_case": pa.int8(),
+        "error": _FLAG,
+        "error_reason": _TEXT,
+        "query": _TEXT,
+        "value": _REAL,
+    },
+    "worlds": {"world_id": _TEXT, "task": _TEXT, "spec": _TEXT},
+    "calls": {
+        "episode_id": _TEXT,
+        "split": _SMALL,
+        "t": _SMALL,
+        "attempt": _SMALL,
+        "prompt_keep": _SMALL,
+        "prompt_tail": _TEXT,
+        "params": _TEXT,
+        "reply": _TEXT,
+        "reasoning": _TEXT,
+        "finish_reason": _TEXT,
+        "served_by": _TEXT,
+        **_USAGE,
+        "latency": _REAL,
+    },
+    "plans": _PLANNED,
+    "attempts": {
+        "episode_id": _TEXT,
+        "system_id": _TEXT,
+        "status": _TEXT,
+        "message": _TEXT,
+        "traceback": _TEXT,
+        "time": pa.timestamp("ms", "UTC"),
+        "symexp_version": _TEXT,
+    },
+}
+
+SCHEMAS: dict[str, pa.Schema] = {
+    table: pa.schema(columns.items(), metadata={VERSION_KEY: str(FORMAT_VERSION)})
+    for table, columns in _COLUMNS.items()
+}

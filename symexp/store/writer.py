@@ -1,0 +1,147 @@
+"""Writes a results folder so that a crash, or a second sweep, leaves it whole."""
+
+import os
+import re
+import secrets
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from filelock import FileLock
+
+from symexp.core.disk import sync
+from symexp.core.errors import StorageError, UsageError
+from symexp.store.batch import Batch
+from symexp.store.folder import Folder, read_file
+from symexp.store.schemas import SCHEMAS
+
+_BATCH_NAME = re.compile(r"batch-\d{8}T\d{6}-[0-9a-f]{8}\.parquet")
+_UNFINISHED = ".symexp-partial"
+
+
+class Index:
+    """The ids in the episodes or the worlds table."""
+
+    def __init__(self, folder: Folder, table: str = "episodes") -> None:
+        self._folder = folder
+        self._table = table
+        self._read: set[Path] = set()
+        self._ids: set[str] = set()
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._ids
+
+    def refresh(self) -> None:
+        column = SCHEMAS[self._table].names[0]
+        for file in self._folder.files(self._table):
+            if file not in self._read:
+                self._ids.update(read_file(file, [column])[column].to_pylist())
+                self._read.add(file)
+
+
+class Writer:
+    def __init__(self, folder: Folder, episodes: Index) -> None:
+        self.folder = folder
+        self._episodes = episodes
+        self._worlds = Index(folder, "worlds")
+        self._make_folders()
+        with self._exclusive():
+            self._clear_uncommitted()
+            self._worlds.refresh()
+
+    def commit(self, batch: Batch) -> None:
+        """Add the batch, less any episode or world that the folder has by now."""
+        name = f"batch-{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(4)}.parquet"
+        with self._exclusive():
+            self._clear_uncommitted()  # another sweep may have been killed in the middle of a commit
+            self._episodes.refresh()
+            self._worlds.refresh()
+            episodes = _unseen(batch["episodes"], "episode_id", self._episodes)
+            tables = {"worlds": _unseen(batch["worlds"], "world_id", self._worlds)}
+            for table in ("steps", "calls"):
+                whole = len(episodes) == len(batch["episodes"])
+                tables[table] = batch[table] if whole else _rows_of(batch[table], episodes)
+            tables["episodes"] = episodes  # last: this file is the batch's commit mark
+            try:
+                for table, rows in tables.items() if len(episodes) else ():
+                    self._write(table, name, [rows])
+            except BaseException:
+                self._clear_uncommitted()
+                raise
+            self._episodes.refresh()
+            if len(batch["attempts"]):
+                self._write("attempts", name, [batch["attempts"]])
+
+    def save_plan(self, plan_id: str, chunks: Iterable[pa.Table]) -> None:
+        name = f"plan-{plan_id}.parquet"
+        with self._exclusive():
+            if not (self.folder.path / "plans" / name).exists():
+                self._write("plans", name, chunks)
+
+    def _write(self, table: str, name: str, chunks: Iterable[pa.Table]) -> None:
+        folder = self.folder.path / table
+        partial = folder / _UNFINISHED
+        try:
+            with partial.open("wb") as file:
+                with pq.ParquetWriter(file, SCHEMAS[table], compression="zstd", write_page_checksum=True) as writer:
+                    for chunk in chunks:
+                        writer.write_table(chunk)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(folder / name)
+            sync(folder)  # or a power cut could keep a commit mark and lose its rows
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _clear_uncommitted(self) -> None:
+        committed = self.folder.files("episodes")
+        names = {file.name for file in committed}
+        for table in SCHEMAS:
+            (self.folder.path / table / _UNFINISHED).unlink(missing_ok=True)
+        for table in ("steps", "calls", "worlds"):
+            for file in self.folder.files(table):
+                if file.name in names or not _BATCH_NAME.fullmatch(file.name):
+                    continue
+                # A world is stored once, so later batches may rest on a batch that the user removed.
+                if table != "worlds" or not _is_referred_to(file, committed):
+                    file.unlink()
+
+    def _make_folders(self) -> None:
+        try:
+            for name in (*SCHEMAS, "journal", ".locks"):
+                (self.folder.path / name).mkdir(parents=True, exist_ok=True)
+                tempfile.TemporaryFile(dir=self.folder.path / name).close()
+        except OSError as error:
+            raise UsageError(
+                f"Cannot write results to {self.folder.path} ({error.strerror}). Set out= to a writable folder."
+            ) from None
+
+    @contextmanager
+    def _exclusive(self) -> Iterator[None]:
+        with StorageError.guard(self.folder.path), FileLock(self.folder.lock("tables")):
+            yield
+
+
+def _unseen(rows: pa.Table, key: str, stored: Index) -> pa.Table:
+    first_rows: dict[str, int] = {}
+    for row, value in enumerate(rows[key].to_pylist()):
+        if value not in stored:
+            first_rows.setdefault(value, row)
+    return rows if len(first_rows) == len(rows) else rows.take(pa.array(first_rows.values(), pa.int64()))
+
+
+def _rows_of(rows: pa.Table, episodes: pa.Table) -> pa.Table:
+    return rows.filter(pc.is_in(rows["episode_id"], episodes["episode_id"].combine_chunks()))
+
+
+def _is_referred_to(worlds_file: Path, episode_files: list[Path]) -> bool:
+    try:
+        ids = set(read_file(worlds_file, ["world_id"])["world_id"].to_pylist())
+    except UsageError:
+        return False
+    return any(not ids.isdisjoint(read_file(file, ["world_id"])["world_id"].to_pylist()) for file in episode_files)

@@ -1,0 +1,1 @@
+"""Plans episodes and runs them on joblib."""

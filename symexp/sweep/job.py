@@ -1,0 +1,155 @@
+"""What a worker does: plays episodes and returns their rows."""
+
+import json
+import threading
+import time
+import traceback
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from symexp import __version__
+from symexp.core.chat import Reply
+from symexp.core.errors import StorageError
+from symexp.core.loop import play
+from symexp.core.protocols import Env, World
+from symexp.core.status import Failure, Status
+from symexp.llm.agent import ChatAgent
+from symexp.llm.caller import Caller, Line, ProviderError
+from symexp.llm.client import Client, accepted_sampling
+from symexp.llm.gate import Gate
+from symexp.llm.journal import open_journal
+from symexp.llm.recorder import Recorder
+from symexp.llm.spec import ModelSpec
+from symexp.store.batch import BATCH_TABLES, Batch, Rows
+from symexp.sweep.board import STOP_ALL
+from symexp.sweep.setup import Episode
+from symexp.sweep.supervisor import Context, EpisodeSupervisor, Stopped, model_key
+
+_NO_MODEL = {
+    **dict.fromkeys(("calls", "truncated_replies", "dropped_turns"), 0),
+    **dict.fromkeys(("input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens"), 0),
+    "cost": 0.0,
+    "server_truncated": False,
+}
+_lines: dict[tuple[object, ...], Line] = {}
+_lines_lock = threading.Lock()
+
+
+def run_job(context: Context, episodes: Sequence[Episode]) -> Batch:
+    """An episode that fails is recorded as a failed try, and the others go on."""
+    job = _Job(context)
+    for episode in episodes:
+        try:
+            job.play(episode)
+        except Stopped:
+            continue
+        except StorageError as error:
+            context.board.raise_flag(STOP_ALL, str(error))
+        except ProviderError as error:
+            job.fail(episode, Failure.PROVIDER_ERROR, str(error))
+        except (Exception, SystemExit) as error:
+            job.fail(episode, Failure.AGENT_ERROR, f"{type(error).__name__}: {error}", traceback.format_exc())
+    return job.batch()
+
+
+def failed_job(context: Context, episodes: Sequence[Episode], message: str) -> Batch:
+    job = _Job(context)
+    for episode in episodes:
+        job.fail(episode, Failure.AGENT_ERROR, message)
+    return job.batch()
+
+
+class _Job:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._rows = {table: Rows(table) for table in BATCH_TABLES}
+        self._last_world: tuple[object, World, str] | None = None
+
+    def batch(self) -> Batch:
+        return {table: rows.to_arrow() for table, rows in self._rows.items()}
+
+    def play(self, episode: Episode) -> None:
+        world, world_id = self._world(episode)
+        env = world.make_env()
+        outcome = self._play_chat(episode, env) if episode.setup.chat else self._play_scripted(episode, env)
+        row = {**episode.columns, "world_id": world_id, "budget": world.budget, **env.scores(), **outcome}
+        self._rows["episodes"].add(row | {"symexp_version": __version__})
+        steps = env.step_columns()
+        count = len(steps["t"])
+        self._rows["steps"].extend({"episode_id": [row["episode_id"]] * count, **steps}, count)
+
+    def fail(self, episode: Episode, status: Failure, message: str, trace: str | None = None) -> None:
+        message, trace = _storable(message), trace and _storable(trace)
+        self._rows["attempts"].add(
+            {
+                "episode_id": episode.episode_id,
+                "system_id": episode.setup.columns["system_id"],
+                "status": status,
+                "message": message,
+                "traceback": trace,
+                "time": datetime.now(UTC),
+                "symexp_version": __version__,
+            }
+        )
+        topic = f"{episode.setup.columns['model'] or episode.setup.agent.name} {status}"
+        self._context.board.post("failure", topic=topic, text=f"{status} for {episode}: {message}")
+
+    def _world(self, episode: Episode) -> tuple[World, str]:
+        """Systems meet a world one after another, so the last one is worth keeping."""
+        cell = episode.setup.cell
+        key = (cell, episode.seed)
+        if self._last_world is None or self._last_world[0] != key:
+            world = cell.world(episode.seed)
+            world_id, spec = world.world_id, json.dumps(world.spec, separators=(",", ":"))
+            self._rows["worlds"].add({"world_id": world_id, "task": cell.task, "spec": spec})
+            self._last_world = key, world, world_id
+        return self._last_world[1:]
+
+    def _play_scripted(self, episode: Episode, env: Env[Any, Any]) -> Mapping[str, object]:
+        started = time.perf_counter()
+        status = play(env, episode.setup.agent.build(), episode.agent_seed)
+        return {"status": status, "seconds": time.perf_counter() - started, **_NO_MODEL}
+
+    def _play_chat(self, episode: Episode, env: Env[Any, Any]) -> Mapping[str, object]:
+        setup, episode_id = episode.setup, episode.episode_id
+        assert setup.chat is not None
+        model = setup.chat.model
+        supervisor = EpisodeSupervisor(self._context, model, episode_id)
+        with supervisor.claim(), open_journal(self._context.folder.journal(episode_id)) as journal:
+
+            def on_new_reply(reply: Reply) -> None:
+                supervisor.settle(journal.record.spent)
+                supervisor.replied(reply)
+
+            caller = Caller(self._line(model, setup.cell.sampling), journal, supervisor)
+            recorder = Recorder(caller, journal, on_new_reply)
+            drop_oldest = model.on_overflow == "drop_oldest"
+            agent = ChatAgent(recorder, setup.dialogue, drop_oldest=drop_oldest, warn=supervisor.warn)
+            started = time.perf_counter()
+            status = play(env, agent, episode.agent_seed)
+            seconds = time.perf_counter() - started + recorder.replayed_seconds
+        if status is Status.UNREADABLE_REPLIES:
+            last = (recorder.calls[-1]["reply"] or "")[:80]
+            text = f"{episode} ended after too many unreadable replies in a row. The last began: {last!r}"
+            self._context.board.post("warning", topic=f"{model.title} {status}", text=text)
+        elif status is Status.CONTEXT_OVERFLOW:
+            supervisor.warn(
+                "an episode outgrew the context, and counts as unsolved. "
+                "With model.on_overflow=drop_oldest it would go on without its oldest turns."
+            )
+        for call in recorder.calls:
+            self._rows["calls"].add({"episode_id": episode_id, **call})
+        return {"status": status, "seconds": seconds, **recorder.totals(), **agent.flags()}
+
+    def _line(self, model: ModelSpec, defaults: Mapping[str, float]) -> Line:
+        key = (self._context.board_path, model_key(model), *defaults.items())
+        with _lines_lock:
+            if key not in _lines:
+                client = Client(model, accepted_sampling(model, defaults))
+                _lines[key] = Line(model, client, Gate(self._context.concurrency))
+            return _lines[key]
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,114 @@
+"""Runs jobs on joblib: processes for computing, threads for waiting on a server."""
+
+import math
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor
+from dataclasses import dataclass
+from itertools import chain
+
+import joblib
+import psutil
+
+from symexp.store.batch import Batch
+from symexp.sweep.board import STOP_ALL
+from symexp.sweep.job import failed_job, run_job
+from symexp.sweep.plan import Plan, chunks
+from symexp.sweep.setup import Episode
+from symexp.sweep.supervisor import Context
+
+_SMALLEST_BATCH = 250  # fewer scripted episodes take less time than starting a process
+_LARGEST_BATCH = 1000
+_WATCH_SECONDS = 0.2
+_DEATHS_TO_ISOLATE = 3
+_DEATHS_TO_FAIL = 2
+
+
+@dataclass(frozen=True)
+class Lane:
+    """A part of the plan, and how to run it."""
+
+    plan: Plan
+    backend: str
+    slots: int
+    batched: bool = False
+
+
+class LaneRunner:
+    def __init__(self, context: Context, skip: Callable[[str], bool], collect: Callable[[Batch], None]) -> None:
+        self._context = context
+        self._skip = skip
+        self._collect = collect
+
+    def run(self, lane: Lane, to_do: int) -> None:
+        size = 1
+        if lane.batched:
+            size = max(_SMALLEST_BATCH, min(_LARGEST_BATCH, math.ceil(to_do / lane.slots / 4)))
+        waiting = chunks((episode for episode in lane.plan if not self._skip(episode.episode_id)), size)
+        slots = min(lane.slots, math.ceil(to_do / size))
+        self._run_surviving_deaths(waiting, lane.backend, slots)
+
+    def _run_surviving_deaths(self, waiting: Iterator[list[Episode]], backend: str, slots: int) -> None:
+        """One dead process breaks joblib's whole pool, so start another on what had not come back."""
+        unreturned: list[list[Episode]] = []
+        deaths = 0
+        while unreturned := self._run_pool(chain(unreturned, waiting), backend, slots):
+            self._context.board.post("notice", text="A worker process died. Its work is being done again.")
+            deaths += 1
+            if deaths % _DEATHS_TO_ISOLATE == 0:
+                for job in unreturned:
+                    self._isolate(job, backend)
+                unreturned = []
+
+    def _isolate(self, job: list[Episode], backend: str) -> None:
+        """Run a job alone, and halve it while it kills its worker, until one episode is to blame."""
+        if len(job) == 1:
+            if all(self._run_pool(iter([job]), backend, 2) for _ in range(_DEATHS_TO_FAIL)):
+                message = "Its worker process died again and again. If memory is short, lower workers=."
+                self._collect(failed_job(self._context, job, message))
+        elif self._run_pool(iter([job]), backend, 2):
+            self._isolate(job[: len(job) // 2], backend)
+            self._isolate(job[len(job) // 2 :], backend)
+
+    def _run_pool(self, jobs: Iterator[list[Episode]], backend: str, slots: int) -> list[list[Episode]]:
+        """Gives the jobs that were handed out and lost."""
+        out: dict[int, list[Episode]] = {}
+
+        def calls() -> Iterator[object]:
+            for number, job in enumerate(jobs):
+                if self._context.board.flag(STOP_ALL) is not None:
+                    return
+                out[number] = job
+                yield joblib.delayed(_numbered_job)(number, self._context, job)
+
+        options = {"initializer": _follow_parent, "initargs": (os.getpid(),)} if backend == "loky" else {}
+        parallel = joblib.Parallel(slots, backend, "generator_unordered", batch_size=1, **options)
+        try:
+            for number, batch in parallel(calls()):
+                del out[number]
+                self._collect(batch)
+        except BrokenExecutor:
+            return list(out.values())
+        return []
+
+
+def _numbered_job(number: int, context: Context, episodes: list[Episode]) -> tuple[int, Batch]:
+    return number, run_job(context, episodes)
+
+
+def _follow_parent(parent_id: int) -> None:
+    """Runs in each new worker. Left alone, loky's workers go on working after their parent is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        try:
+            parent = psutil.Process(parent_id)
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_WATCH_SECONDS)
+        finally:
+            os._exit(1)
+
+    threading.Thread(target=watch, name="follow-parent", daemon=True).start()

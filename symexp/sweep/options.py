@@ -1,0 +1,19 @@
+"""The settings that apply to a whole run."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from symexp.core.settings import Settings
+from symexp.store.folder import Folder
+
+
+class RunOptions(Settings):
+    out: str = Field(min_length=1)
+    repeats: int = Field(ge=1, le=1_000_000, strict=True)
+    workers: int | None = Field(ge=1, strict=True)
+    concurrency: int = Field(ge=1, le=4096, strict=True)
+
+    @property
+    def folder(self) -> Folder:
+        return Folder(Path(self.out).expanduser().absolute())

@@ -1,0 +1,98 @@
+"""Turns composed settings into the list of episodes to play."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from symexp.core.digest import digest
+from symexp.core.errors import UsageError
+from symexp.llm.endpoint import locate
+from symexp.llm.spec import ModelSpec
+from symexp.store.batch import Rows
+from symexp.sweep.agents import AgentSpec, read_prompt
+from symexp.sweep.setup import Chat, Episode, Setup, read_cell
+
+Item = TypeVar("Item")
+_PLAN_CHUNK = 20_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    setups: Sequence[Setup]
+    seeds: Sequence[int]
+    repeats: int
+
+    def __len__(self) -> int:
+        return len(self.setups) * len(self.seeds) * self.repeats
+
+    def __iter__(self) -> Iterator[Episode]:
+        """World by world across systems, so that a sweep stopped early still compares like with like."""
+        for repeat in range(self.repeats):
+            for seed in self.seeds:
+                for setup in self.setups:
+                    yield Episode(setup, seed, repeat)
+
+    @cached_property
+    def plan_id(self) -> str:
+        return digest(repr((sorted(setup.setup_id for setup in self.setups), sorted(self.seeds), self.repeats)))
+
+    def only(self, wanted: Callable[[Setup], bool]) -> "Plan":
+        return Plan([setup for setup in self.setups if wanted(setup)], self.seeds, self.repeats)
+
+    def tables(self) -> Iterator[pa.Table]:
+        for episodes in chunks(self, _PLAN_CHUNK):
+            rows = Rows("plans")
+            for episode in episodes:
+                rows.add(episode.columns)
+            yield rows.to_arrow()
+
+
+def make_plan(combinations: Iterable[Mapping[str, Any]], seeds: Sequence[object], repeats: int) -> Plan:
+    """Check every setting. Combinations that cannot differ in their results are played once."""
+    cells, agents = _once(read_cell), _once(AgentSpec.read)
+    models = _once(lambda values: locate(ModelSpec.read(values, "model")))
+    by_cell: dict[str, dict[str, Setup]] = {}
+    for settings in combinations:
+        cell, agent = cells(settings["env"]), agents(settings["agent"])
+        chat = Chat(read_prompt(settings["prompt"], cell.task), models(settings["model"])) if agent.uses_model else None
+        setup = Setup(cell, agent, chat)
+        if chat:
+            setup.dialogue()  # refuses bad memory settings now, not in the first episode
+        by_cell.setdefault(cell.label, {}).setdefault(_checked_id(setup), setup)
+    setups = [setup for group in by_cell.values() for setup in group.values()]
+    return Plan(setups, list(dict.fromkeys(map(_checked_seed, seeds))), repeats)
+
+
+def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    iterator = iter(items)
+    while chunk := list(islice(iterator, size)):
+        yield chunk
+
+
+def _once(read: Callable[[Any], Item]) -> Callable[[Any], Item]:
+    results: dict[str, Item] = {}
+
+    def cached(values: Any) -> Item:
+        key = repr(values)
+        if key not in results:
+            results[key] = read(values)
+        return results[key]
+
+    return cached
+
+
+def _checked_id(setup: Setup) -> str:
+    try:
+        return setup.setup_id
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"A setting cannot be stored as JSON ({error}). Use finite numbers and text.") from None
+
+
+def _checked_seed(seed: object) -> int:
+    if isinstance(seed, bool) or not isinstance(seed, int) or not 0 <= seed < 2**63:
+        raise UsageError(f"seed cannot be {seed!r}. It is a whole number from 0; for several, use -m 'seed=range(3)'.")
+    return seed

@@ -1,0 +1,115 @@
+"""Shows how a sweep is going: a bar on a terminal, plain lines elsewhere."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from symexp.core.terminal import dollars, printable
+
+_LINE_SECONDS = 15
+_SHOWN_PER_TOPIC = {"retry": 1, "warning": 3, "failure": 3, "notice": 1}
+
+
+@dataclass
+class Tally:
+    """What this run has done so far."""
+
+    to_do: int
+    statuses: Counter[str] = field(default_factory=Counter)
+    failures: Counter[str] = field(default_factory=Counter)
+    calls: int = 0
+    unpriced_calls: int = 0
+    cost: float = 0.0
+    retries: int = 0
+    stopped_models: dict[str, str] = field(default_factory=dict)
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def spend(self) -> str:
+        if not self.unpriced_calls:
+            return dollars(self.cost)
+        return f"over {dollars(self.cost)}" if self.cost else "cost unknown"
+
+
+def clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+class Display:
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._bar = Progress(
+            BarColumn(bar_width=20),
+            TextColumn("{task.description}", markup=False),
+            console=self._console,
+            transient=True,
+            redirect_stdout=False,
+        )
+        self._task = self._bar.add_task("", total=tally.to_do)
+        self._on_terminal = self._console.is_interactive
+        self._next_line = 0.0
+        self._shown: Counter[str] = Counter()
+        self._lane_start = (0, 0.0)
+
+    def __enter__(self) -> Self:
+        if self._on_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._on_terminal:
+            self._bar.stop()
+        else:
+            self._console.print(self._line())
+
+    def begin_lane(self) -> None:
+        """Scripted episodes say nothing of how long a model's will take, so the estimate starts again."""
+        self._lane_start = (self._ended, self._tally.seconds)
+
+    def hear(self, event: Mapping[str, Any]) -> None:
+        tally, kind = self._tally, event["kind"]
+        if kind == "reply":
+            tally.calls += 1
+            tally.cost += event["cost"] or 0
+            tally.unpriced_calls += event["cost"] is None
+        elif kind == "model_stopped":
+            tally.stopped_models.setdefault(event["model"], event["text"])
+        else:
+            tally.retries += kind == "retry"
+            topic = event.get("topic", event["text"])
+            self._shown[topic] += 1
+            if self._shown[topic] <= _SHOWN_PER_TOPIC[kind]:
+                self._console.print(printable(event["text"]))
+
+    def refresh(self) -> None:
+        if self._on_terminal:
+            self._bar.update(self._task, completed=self._ended, description=self._line())
+        elif self._tally.seconds >= self._next_line:
+            self._next_line = self._tally.seconds + _LINE_SECONDS
+            self._console.print(self._line())
+
+    @property
+    def _ended(self) -> int:
+        return self._tally.statuses.total() + self._tally.failures.total()
+
+    def _line(self) -> str:
+        tally = self._tally
+        parts = [f"{tally.statuses.total():,}/{tally.to_do:,} episodes", f"{tally.calls:,} calls", tally.spend]
+        if tally.retries:
+            parts.append(f"{tally.retries:,} retries")
+        if tally.failures:
+            parts.append(f"{tally.failures.total():,} failed")
+        ended, seconds = self._ended - self._lane_start[0], tally.seconds - self._lane_start[1]
+        left = clock(seconds / ended * (tally.to_do - self._ended)) if ended else "?"
+        return ", ".join([*parts, f"{left} left"])

@@ -1,0 +1,89 @@
+"""One system in one cell: all that decides an episode but its seed and repeat."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from symexp.core.chat import Dialogue, Prompt
+from symexp.core.digest import canonical, digest
+from symexp.core.errors import UsageError, suggest
+from symexp.core.protocols import Cell
+from symexp.grid.cell import GridCell
+from symexp.llm.parsing import PARSER_VERSION
+from symexp.llm.spec import ModelSpec
+from symexp.sweep.agents import AgentSpec
+
+_CELL_READERS: dict[str, Callable[[Mapping[str, Any]], Cell]] = {GridCell.task: GridCell.read}
+
+
+def read_cell(values: Mapping[str, Any]) -> Cell:
+    settings = dict(values)
+    task = str(settings.pop("task", None))
+    if task not in _CELL_READERS:
+        raise UsageError(f"env.task cannot be {task}. {suggest(task, _CELL_READERS)}")
+    return _CELL_READERS[task](settings)
+
+
+class Chat(NamedTuple):
+    prompt: Prompt
+    model: ModelSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    cell: Cell
+    agent: AgentSpec
+    chat: Chat | None
+    """None for a scripted agent, on which the prompt and the model have no bearing."""
+
+    @cached_property
+    def columns(self) -> Mapping[str, Any]:
+        """The columns that all of its episodes share."""
+        system: dict[str, object] = {"agent": self.agent.identity}
+        if self.chat:
+            system["prompt"] = vars(self.chat.prompt)
+            system["model"] = self.chat.model.identity(self.cell.sampling)
+            system["protocol"] = {"dialogue": self.cell.dialogue_version, "parser": PARSER_VERSION}
+        return {
+            "system_id": digest(canonical(system)),
+            "task": self.cell.task,
+            "env": self.cell.env,
+            "cell": self.cell.label,
+            "agent": self.agent.name,
+            "prompt": self.chat and self.chat.prompt.name,
+            "model": self.chat and self.chat.model.title,
+            "config": canonical({"env": self.cell.identity, **system}),
+        }
+
+    @cached_property
+    def setup_id(self) -> str:
+        return digest(self.columns["config"])
+
+    def dialogue(self) -> Dialogue[Any, Any]:
+        assert self.chat is not None
+        return self.cell.dialogue(self.chat.prompt, self.agent.settings.get("memory"))
+
+
+class Episode(NamedTuple):
+    setup: Setup
+    seed: int
+    repeat: int
+
+    @property
+    def episode_id(self) -> str:
+        return digest(f"{self.setup.setup_id}/{self.seed}/{self.repeat}")
+
+    @property
+    def agent_seed(self) -> int:
+        """Free of the budget, so that a longer episode begins as the shorter one did."""
+        return int(digest(f"{self.setup.cell.env}/{self.seed}/{self.repeat}")[:8], 16)
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return {**self.setup.columns, "episode_id": self.episode_id, "seed": self.seed, "repeat": self.repeat}
+
+    def __str__(self) -> str:
+        columns = self.setup.columns
+        system = " ".join(columns[name] for name in ("agent", "model") if columns[name])
+        return f"{system} on {columns['cell']}, seed {self.seed} (episode {self.episode_id[:8]})"

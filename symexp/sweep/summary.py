@@ -1,0 +1,52 @@
+"""What a sweep says when it ends."""
+
+import shlex
+from collections import Counter
+from dataclasses import dataclass
+
+from symexp.store.folder import DEFAULT_OUT
+from symexp.sweep.progress import Tally, clock
+
+
+@dataclass(frozen=True)
+class Outcome:
+    out: str
+    planned: int
+    done: int
+    """Counted in the tables, earlier runs included."""
+    tally: Tally
+    stop_reason: str | None
+
+    @property
+    def complete(self) -> bool:
+        return self.done == self.planned
+
+    def problems(self) -> list[str]:
+        lines = [f"Stopped {model}: {reason}" for model, reason in self.tally.stopped_models.items()]
+        if self.stop_reason:
+            lines.append(self.stop_reason)
+        if not self.complete:
+            lines.append("Run the same command again to go on. Every reply so far is kept, and is not paid for twice.")
+        return lines
+
+    def summary(self) -> list[str]:
+        tally = self.tally
+        earlier = self.planned - tally.to_do
+        lines = [
+            f"{self.done:,} of {self.planned:,} episodes are done"
+            + (f", {earlier:,} of them earlier." if earlier else ".")
+        ]
+        if tally.to_do:
+            played = _counts(tally.statuses) or "no episode ended"
+            lines.append(f"This run: {played}; {tally.calls:,} calls, {tally.spend}, {clock(tally.seconds)}.")
+        if tally.failures:
+            lines.append(f"Failed tries, left out of every mean: {_counts(tally.failures)}. See {self.out}/attempts.")
+        lines.append(f"Results: {self.out}")
+        if self.done:
+            where = "" if self.out == DEFAULT_OUT else f" {shlex.quote(self.out)}"
+            lines.append(f"Next: symexp analyze{where}")
+        return lines
+
+
+def _counts(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in sorted(counts.items(), key=lambda item: -item[1]))

@@ -1,0 +1,98 @@
+"""Links one model episode to the sweep that it is part of."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from symexp.core.chat import Reply
+from symexp.core.digest import digest
+from symexp.core.errors import StorageError
+from symexp.llm.failures import Kind
+from symexp.llm.spec import ModelSpec
+from symexp.store.folder import Folder
+from symexp.sweep.board import STOP_ALL, Board, board_at
+
+_POLL_SECONDS = 0.2
+
+
+class Stopped(Exception):
+    """The episode is set aside unfinished, through no fault of its own."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What every job of a sweep is told."""
+
+    folder: Folder
+    board_path: Path
+    concurrency: int
+
+    @property
+    def board(self) -> Board:
+        return board_at(self.board_path)
+
+
+def model_key(model: ModelSpec) -> str:
+    return digest(model.model_dump_json())
+
+
+class EpisodeSupervisor:
+    def __init__(self, context: Context, model: ModelSpec, episode_id: str) -> None:
+        self._context = context
+        self._board = context.board
+        self._episode_id = episode_id
+        self._title = model.title
+        self._stop_flag = f"stop-{model_key(model)}"
+        self._reached_flag = f"reached-{model_key(model)}"
+        self._reached = False
+
+    @property
+    def model_reached(self) -> bool:
+        return self._board.flag(self._reached_flag) is not None
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Wait while another sweep plays this episode. Its replies are then replayed, not bought again."""
+        path = self._context.folder.lock(self._episode_id)
+        lock = FileLock(path)
+        self.check()
+        while True:
+            with StorageError.guard(path), suppress(Timeout):
+                lock.acquire(timeout=_POLL_SECONDS)
+                break
+            self.warn("waiting for episodes that another sweep on this folder is playing.")
+            self.check()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def check(self) -> None:
+        if self._board.flag(STOP_ALL) is not None or self._board.flag(self._stop_flag) is not None:
+            raise Stopped
+
+    def reserve(self, spent: float, estimate: float) -> None:
+        pass
+
+    def settle(self, spent: float) -> None:
+        pass
+
+    def replied(self, reply: Reply) -> None:
+        self._board.post("reply", cost=reply.cost)
+        if not self._reached:
+            self._reached = True
+            self._board.raise_flag(self._reached_flag)
+
+    def retrying(self, kind: Kind, message: str) -> None:
+        action = "paused until it is back" if kind is Kind.UNREACHABLE else "retrying"
+        self._board.post("retry", topic=f"{self._title} {kind.name}", text=f"{self._title}: {message}; {action}.")
+
+    def warn(self, message: str) -> None:
+        self._board.post("notice", text=f"{self._title}: {message}")
+
+    def stop_model(self, reason: str) -> None:
+        self._board.raise_flag(self._stop_flag, reason)
+        self._board.post("model_stopped", model=self._title, text=reason)
