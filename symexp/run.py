@@ -5,29 +5,15 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from symexp.core.errors import StorageError, UsageError
-from symexp.core.terminal import printable, tell
+from symexp.core.errors import UsageError
+from symexp.core.terminal import exit_code, printable, tell
 
 __all__: list[str] = []
 
 
-def main(arguments: Sequence[str]) -> int:
-    try:
-        return _run(arguments)
-    except UsageError as error:
-        tell(f"Error: {error}")
-        return 2
-    except StorageError as error:
-        tell(f"Error: {error}")
-        return 1
-    except KeyboardInterrupt:
-        tell("Interrupted. Run the same command again to go on.")
-        return 1
-
-
-def run_and_exit(arguments: Sequence[str]) -> NoReturn:
+def main(arguments: Sequence[str]) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(main(arguments))
+    sys.exit(exit_code(lambda: _run(arguments)))
 
 
 def _run(arguments: Sequence[str]) -> int:
@@ -66,4 +52,4 @@ def _run(arguments: Sequence[str]) -> int:
 
 
 if __name__ == "__main__":
-    run_and_exit(sys.argv[1:])
+    main(sys.argv[1:])

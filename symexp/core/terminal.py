@@ -1,6 +1,9 @@
-"""Text for a terminal."""
+"""How commands speak to the user."""
 
 import sys
+from collections.abc import Callable
+
+from symexp.core.errors import StorageError, UsageError
 
 
 def printable(text: str) -> str:
@@ -15,3 +18,15 @@ def dollars(amount: float) -> str:
 def tell(text: str) -> None:
     """Progress, warnings and errors go to standard error; results go to standard output."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def exit_code(command: Callable[[], int]) -> int:
+    """Run a command: 0 on success, 1 when work failed or stopped early, 2 for bad usage or input."""
+    try:
+        return command()
+    except (UsageError, StorageError) as error:
+        tell(f"Error: {error}")
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        tell("Interrupted. Run the same command again to go on.")
+        return 1

@@ -37,6 +37,9 @@ class Output(NamedTuple):
 
 
 class Engine:
+    _cache: Any
+    _cached_tokens: list[int]
+
     def __init__(self, folder: Path, device: str | None, threads: int) -> None:
         # Fixed, since the order of floating-point sums, and so a close choice, can depend on it.
         torch.set_num_threads(threads)
@@ -117,7 +120,7 @@ class Engine:
 
     def _forget(self) -> None:
         self._cache = transformers.DynamicCache(config=self._model.config)
-        self._cached_tokens: list[int] = []
+        self._cached_tokens = []
 
     def _encode(self, messages: Sequence[Message]) -> list[int]:
         try:
