@@ -12,3 +12,6 @@ repeats: 1             # runs on each world
 out: multirun/default  # the results folder; runs accumulate in it
 workers: null          # processes for scripted agents and local models; null: one for each core
 concurrency: 64        # calls in flight to served models
+cluster: null          # a Dask scheduler's address, such as tcp://HOST:8786
+max_cost: null         # a cap in dollars on this command's episodes, earlier runs of them included
+dry_run: false         # true: print the plan and an estimate, and call nothing

@@ -46,3 +46,19 @@ def _analyze(
         return analyze(out or [])
 
     raise typer.Exit(exit_code(work))
+
+
+@app.command("models")
+def _models(
+    overrides: Annotated[list[str] | None, typer.Argument(help="Choose models as for a run. [default: all]")] = None,
+    check: Annotated[bool, typer.Option("--check", help="Make one tiny call to each model that has a key.")] = False,
+    config_dir: Annotated[Path | None, typer.Option(help="A folder of your own options.")] = None,
+) -> None:
+    """List the configured models, their prices and which have a key."""
+
+    def work() -> int:
+        from symexp.models import show_models
+
+        return show_models(overrides or [], config_dir, check)
+
+    raise typer.Exit(exit_code(work))

@@ -37,14 +37,19 @@ def _run(arguments: Sequence[str]) -> int:
             return 0
         sweep = expand(composer, flags.overrides, flags.multirun)
 
-    from symexp.llm.keys import load_env_file
+    from symexp.llm.keys import ENV_FILE, load_env_file
+    from symexp.sweep.estimate import describe_plan
     from symexp.sweep.execute import execute
     from symexp.sweep.options import RunOptions
     from symexp.sweep.plan import make_plan
 
-    load_env_file()
+    load_env_file(ENV_FILE)
     options = RunOptions.read(sweep.options)
-    outcome = execute(make_plan(sweep.combinations, sweep.seeds, options.repeats), options)
+    plan = make_plan(sweep.combinations, sweep.seeds, options.repeats)
+    if options.dry_run:
+        print(printable("\n".join(describe_plan(plan, options))))
+        return 0
+    outcome = execute(plan, options, ENV_FILE.absolute())
     for line in outcome.problems():
         tell(line)
     print(printable("\n".join(outcome.summary())))

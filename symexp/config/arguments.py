@@ -14,6 +14,7 @@ from symexp.config.sweeps import GROUPS
 from symexp.core.errors import UsageError
 from symexp.core.secrets import refuse_secrets
 
+_ABSENT = object()
 _EXAMPLES = """\
 examples:
   python -m symexp.run agent=lapse env=high_hard seed=7
@@ -66,9 +67,11 @@ def config_text(composer: Composer, lines: Sequence[str], kind: str, package: st
     refuse_secrets(settings)
     wanted = {key: value for key, value in settings.items() if kind == "all" or (key == "hydra") == (kind == "hydra")}
     try:
-        shown = OmegaConf.select(OmegaConf.create(wanted), package or "", throw_on_missing=True)
-        if shown is None:
+        shown = OmegaConf.select(OmegaConf.create(wanted), package or "", default=_ABSENT, throw_on_missing=True)
+        if shown is _ABSENT:
             raise UsageError(f"--package {package} names nothing in the configuration.")
-        return OmegaConf.to_yaml(shown, resolve=resolve).rstrip() if isinstance(shown, DictConfig) else str(shown)
+        if isinstance(shown, DictConfig):
+            return OmegaConf.to_yaml(shown, resolve=resolve).rstrip()
+        return "null" if shown is None else str(shown)
     except OmegaConfBaseException as error:
         raise UsageError(f"The configuration cannot be shown: {str(error).splitlines()[0]}") from None

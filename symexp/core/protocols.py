@@ -75,4 +75,7 @@ class Cell(Protocol):
 
     def world(self, seed: int) -> World: ...
 
+    def sound_agent(self) -> Agent[Any, Any]:
+        """A scripted agent that plays well, by which a dry run gauges an episode's length."""
+
     def dialogue(self, prompt: Prompt, memory: Mapping[str, object] | None) -> Dialogue[Any, Any]: ...

@@ -1,5 +1,6 @@
 """How commands speak to the user."""
 
+import math
 import sys
 from collections.abc import Callable
 
@@ -12,7 +13,9 @@ def printable(text: str) -> str:
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount == 0 or amount >= 0.1 else f"${amount:.4f}"
+    return (
+        f"${amount:,.2f}" if amount == 0 or amount >= 0.1 else f"${amount:.{max(4, -math.floor(math.log10(amount)))}f}"
+    )
 
 
 def tell(text: str) -> None:

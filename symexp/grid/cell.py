@@ -12,6 +12,7 @@ from symexp.core.digest import canonical
 from symexp.core.errors import UsageError, suggest
 from symexp.core.settings import Settings
 from symexp.grid import episode_file
+from symexp.grid.agents import Lapse
 from symexp.grid.dialogue import DIALOGUE_VERSION, GridDialogue
 from symexp.grid.env import GridEnv
 from symexp.grid.generator import GENERATOR_VERSION, generate
@@ -96,6 +97,9 @@ class GridCell:
             "metadata": {"generator": f"symexp/{GENERATOR_VERSION}", "cell": self.label},
         }
         return GridInstance(generate(self.knobs, self.alpha, seed, origin))
+
+    def sound_agent(self) -> Lapse:
+        return Lapse(explore_lapse=0, exploit_lapse=0)
 
     def dialogue(self, prompt: Prompt, memory: Mapping[str, object] | None) -> GridDialogue:
         return GridDialogue(prompt, None if memory is None else MemoryFields.read(memory, "agent.memory"))

@@ -59,6 +59,10 @@ class Line:
     failed_episodes: int = 0
     """Since the last reply."""
 
+    @property
+    def is_paid(self) -> bool:
+        return not (self.client.price and self.client.price.free)
+
 
 @dataclass
 class _Tries:
@@ -77,6 +81,10 @@ class Caller:
         self._journal = journal
         self._supervisor = supervisor
         self._tokens_per_character = 1 / _CHARACTERS_PER_TOKEN
+
+    @property
+    def spent(self) -> float:
+        return self._journal.record.spent(self._line.client.price)
 
     def complete(self, request: Request) -> Reply:
         tries = _Tries()
@@ -101,7 +109,7 @@ class Caller:
         with line.gate.slot(supervisor.check) as ticket:
             supervisor.check()
             if estimate := self._estimate(size):
-                supervisor.reserve(journal.record.spent, estimate)
+                supervisor.reserve(self.spent, estimate)
                 journal.append("sent", estimate=estimate)
             try:
                 reply = line.client.complete(request)
@@ -111,7 +119,7 @@ class Caller:
                 if estimate:
                     if failure.kind not in (Kind.TIMED_OUT, Kind.LOST):
                         journal.append("refused")
-                    supervisor.settle(journal.record.spent)
+                    supervisor.settle(self.spent)
                 raise
         line.gate.speed_up()
         line.failed_episodes = 0

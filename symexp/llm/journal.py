@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 from symexp.core import disk
 from symexp.core.errors import StorageError
+from symexp.llm.pricing import Price
 
 JOURNAL_VERSION = 1
 _SYNC_SECONDS = 0.5
@@ -35,11 +36,15 @@ class Record:
     """Estimated dollars for the requests that may have been billed and brought no reply."""
     pending: float = 0.0
     """The estimate for the last request, while nothing is known of its end."""
+    unpriced: list[dict[str, Any]] = field(default_factory=list)
+    """Replies that came while the model had no known price."""
     whole_bytes: int = 0
 
-    @property
-    def spent(self) -> float:
-        return self.settled + self.lost + self.pending
+    def spent(self, price: Price | None) -> float:
+        amount = self.settled + self.lost + self.pending
+        if price is not None:
+            amount += sum(price.of(reply["input_tokens"], reply["output_tokens"]) for reply in self.unpriced)
+        return amount
 
     def add(self, entry: dict[str, Any]) -> None:
         if entry["event"] == "sent":
@@ -47,8 +52,10 @@ class Record:
             self.pending = entry["estimate"]
             return
         if entry["event"] == "reply":
-            cost = entry["reply"]["cost"]
-            self.settled += self.pending if cost is None else cost
+            reply = entry["reply"]
+            self.settled += self.pending if reply["cost"] is None else reply["cost"]
+            if reply["cost"] is None and reply["input_tokens"] is not None:
+                self.unpriced.append(reply)
         if entry["event"] in ("reply", "overflow"):
             self.answers.append(entry)
         self.pending = 0.0

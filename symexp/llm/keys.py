@@ -10,18 +10,22 @@ from symexp.llm.library import load_litellm
 from symexp.llm.providers import has_provider, provider_of
 from symexp.llm.spec import ModelSpec
 
+ENV_FILE = Path(".env")
+_from_file: dict[str, str] = {}
 
-def load_env_file() -> None:
-    """Read `.env` in the working folder. A variable that is already set keeps its value."""
-    file = Path(".env")
+
+def load_env_file(file: Path) -> None:
+    """A variable set in the environment wins. One that came from this file follows it, for long-lived workers."""
     if not file.is_file():
         return
     try:
         # Windows PowerShell writes UTF-16.
         encoding = "utf-16" if file.read_bytes()[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        dotenv.load_dotenv(file, encoding=encoding, interpolate=False)
+        for name, value in dotenv.dotenv_values(file, encoding=encoding, interpolate=False).items():
+            if value and os.environ.get(name, "") in ("", _from_file.get(name)):
+                os.environ[name] = _from_file[name] = value
     except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read .env ({type(error).__name__}). Save it as readable UTF-8 text.") from None
+        raise UsageError(f"Cannot read {file} ({type(error).__name__}). Save it as readable UTF-8 text.") from None
 
 
 def key_variable(spec: ModelSpec) -> str | None:

@@ -10,7 +10,8 @@ PARSER_VERSION = 1
 _THINKING_OPENS = re.compile(r"<think(?:ing)?>", re.I)
 _THINKING_CLOSES = re.compile(r"</think(?:ing)?>", re.I)
 _FENCE = re.compile(r"```(?:\w*\n)?")
-_VALUE = r"""(?P<value>"[^"\n]*"|'[^'\n]*'|[^\s,{}]+)"""
+# A value counts only if something closes it, so that one cut off midway is not mistaken for a shorter one.
+_VALUE = r"""(?P<value>"[^"\n]*"|'[^'\n]*'|[^\s,{}"']+(?=\s*[,}]))"""
 _DECODER = json.JSONDecoder(strict=False)
 
 

@@ -16,6 +16,7 @@ class Price:
 
     input: float
     output: float
+    cached_input: float
     table_name: str | None = None
     """The entry in litellm's table, which also knows about cached tokens and long prompts."""
 
@@ -35,14 +36,22 @@ class Price:
 def price_of(spec: ModelSpec) -> Price | None:
     """None when the price is unknown."""
     if spec.input_price is not None and spec.output_price is not None:
-        return Price(spec.input_price, spec.output_price)
+        return Price(spec.input_price, spec.output_price, spec.input_price)
     if spec.backend == "local":
-        return Price(0, 0)
+        return Price(0, 0, 0)
     name = spec.base_model or litellm_name(spec.model_id)
     entry = table_entry(name)
     if entry.get("input_cost_per_token") is None or entry.get("output_cost_per_token") is None:
         return None
-    return Price(entry["input_cost_per_token"] * MILLION, entry["output_cost_per_token"] * MILLION, name)
+    fresh, output = entry["input_cost_per_token"], entry["output_cost_per_token"]
+    cached = entry.get("cache_read_input_token_cost") or fresh
+    return Price(fresh * MILLION, output * MILLION, cached * MILLION, name)
+
+
+def thinks(spec: ModelSpec) -> bool:
+    """Whether the model may bill for tokens that are not in its reply. An unknown model may."""
+    entry = table_entry(spec.base_model or litellm_name(spec.model_id))
+    return spec.backend == "api" and (not entry or bool(entry.get("supports_reasoning")))
 
 
 def table_entry(name: str) -> dict[str, Any]:

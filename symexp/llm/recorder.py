@@ -15,7 +15,7 @@ _OVERFLOW = Reply(
 
 
 class Recorder:
-    def __init__(self, model: Model, journal: Journal, on_new_reply: Callable[[Reply], None]) -> None:
+    def __init__(self, model: Model, journal: Journal, on_new_reply: Callable[[Request, Reply], None]) -> None:
         self._model = model
         self._journal = journal
         self._on_new_reply = on_new_reply
@@ -58,7 +58,7 @@ class Recorder:
             journal.append("overflow", t=request.t, prompt=prompt_digest)
             return _OVERFLOW
         journal.append("reply", t=request.t, prompt=prompt_digest, reply=vars(reply))
-        self._on_new_reply(reply)
+        self._on_new_reply(request, reply)
         return reply
 
 

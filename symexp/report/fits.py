@@ -34,27 +34,25 @@ class Fit:
 
 def fit_families(results: Results, labels: Mapping[str, str]) -> list[Fit]:
     """Language models and scripted agents are fitted apart, unless only together do they have enough points."""
-    # With a repeat missing, those that are there are more likely the ones that were solved early.
-    finished = results.episodes.join(
-        results.missing, on=["system_id", "cell", "seed"], how="anti", maintain_order="left"
-    )
     uses_model = pl.col("model").is_not_null()
     families = {LANGUAGE_MODELS: uses_model, SCRIPTED: ~uses_model}
     fits = [
-        _fit(family, finished.filter(member), labels)
+        _fit(family, results.episodes.filter(member), results.missing, labels)
         for family, member in families.items()
         if not results.episodes.filter(member).is_empty()
     ]
     if len(fits) > 1 and not any(fit.has_enough_points for fit in fits):
-        together = _fit(ALL_SYSTEMS, finished, labels)
+        together = _fit(ALL_SYSTEMS, results.episodes, results.missing, labels)
         if together.has_enough_points:
             return [together]
     return fits
 
 
-def _fit(family: str, episodes: pl.DataFrame, labels: Mapping[str, str]) -> Fit:
+def _fit(family: str, episodes: pl.DataFrame, missing: pl.DataFrame, labels: Mapping[str, str]) -> Fit:
     systems = episodes["system_id"].n_unique()
-    shared = episodes.filter(pl.col("system_id").n_unique().over("world_id") == systems)
+    # With a repeat missing, those that are there are more likely the ones that were solved early.
+    finished = episodes.join(missing, on=["system_id", "cell", "seed"], how="anti", maintain_order="left")
+    shared = finished.filter(pl.col("system_id").n_unique().over("world_id") == systems)
     cells = cell_means(shared)
     totals = system_means(cells)
     per_cell = systems < FEWEST_POINTS

@@ -18,41 +18,21 @@ from symexp.core.disk import sync
 from symexp.core.errors import StorageError, UsageError
 from symexp.store.batch import Batch
 from symexp.store.folder import Folder, read_file
+from symexp.store.index import Index
 from symexp.store.schemas import SCHEMAS
 
 _BATCH_NAME = re.compile(r"batch-\d{8}T\d{6}-[0-9a-f]{8}\.parquet")
 _UNFINISHED = ".symexp-partial"
 
 
-class Index:
-    """The ids in the episodes or the worlds table."""
-
-    def __init__(self, folder: Folder, table: str = "episodes") -> None:
-        self._folder = folder
-        self._table = table
-        self._read: set[Path] = set()
-        self._ids: set[str] = set()
-
-    def __contains__(self, key: str) -> bool:
-        return key in self._ids
-
-    def refresh(self) -> None:
-        column = SCHEMAS[self._table].names[0]
-        for file in self._folder.files(self._table):
-            if file not in self._read:
-                self._ids.update(read_file(file, [column])[column].to_pylist())
-                self._read.add(file)
-
-
 class Writer:
     def __init__(self, folder: Folder, episodes: Index) -> None:
         self.folder = folder
         self._episodes = episodes
-        self._worlds = Index(folder, "worlds")
         self._make_folders()
         with self._exclusive():
             self._clear_uncommitted()
-            self._worlds.refresh()
+            self._worlds = Index(folder, "worlds")
 
     def commit(self, batch: Batch) -> None:
         """Add the batch, less any episode or world that the folder has by now."""

@@ -8,7 +8,7 @@ import os
 import secrets
 import shutil
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from symexp.core.errors import StorageError
 from symexp.store.folder import Folder
 
 STOP_ALL = "stop"
+CAP_REACHED = "cap"
 
 
 class Tail:
@@ -41,9 +42,9 @@ class Tail:
         return entries
 
 
-def append_line(path: Path, entry: object) -> None:
-    with path.open("ab", buffering=0) as file:
-        file.write(json.dumps(entry).encode() + b"\n")
+def append_lines(path: Path, entries: Iterable[object]) -> None:
+    with path.open("ab") as file:
+        file.write("".join([json.dumps(entry) + "\n" for entry in entries]).encode())
 
 
 class Board:
@@ -55,7 +56,7 @@ class Board:
 
     def post(self, kind: str, **fields: object) -> None:
         with suppress(OSError):  # progress is never worth an episode
-            append_line(self._outbox, {"kind": kind, **fields})
+            append_lines(self._outbox, [{"kind": kind, **fields}])
 
     def events(self) -> list[dict[str, Any]]:
         """Those posted since the last call."""

@@ -33,6 +33,8 @@ class Collector:
         with self._busy:
             self._tally.statuses.update(batch["episodes"]["status"].to_pylist())
             self._tally.failures.update(batch["attempts"]["status"].to_pylist())
+            for table in ("calls", "attempts"):
+                self._display.episodes_over(batch[table]["episode_id"].unique().to_pylist())
             if len(batch["episodes"]) or len(batch["attempts"]):
                 self._pending.append(batch)
                 self._pending_steps += len(batch["steps"])

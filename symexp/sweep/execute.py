@@ -1,65 +1,128 @@
 """Runs a plan from start to end."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import joblib
+from filelock import FileLock, Timeout
 
-from symexp.store.writer import Index, Writer
+from symexp.core.errors import StorageError, UsageError
+from symexp.core.terminal import tell
+from symexp.store.index import Index
+from symexp.store.writer import Writer
 from symexp.sweep import preflight
-from symexp.sweep.board import STOP_ALL, open_board
+from symexp.sweep.board import CAP_REACHED, STOP_ALL, open_board
 from symexp.sweep.collector import Collector
 from symexp.sweep.lanes import Lane, LaneRunner
 from symexp.sweep.options import RunOptions
 from symexp.sweep.plan import Plan
 from symexp.sweep.progress import Display, Tally
-from symexp.sweep.setup import Setup
-from symexp.sweep.summary import Outcome
-from symexp.sweep.supervisor import Context
+from symexp.sweep.spend import past_spend
+from symexp.sweep.summary import Cap, Outcome
+from symexp.sweep.supervisor import Context, Stopped
+
+if TYPE_CHECKING:
+    from symexp.sweep.cluster import Cluster
+
+_OPEN_FILES = 16_384  # each episode in flight holds a journal, a lock and a socket
 
 
-def execute(plan: Plan, options: RunOptions) -> Outcome:
+def execute(plan: Plan, options: RunOptions, env_file: Path) -> Outcome:
     """Play the episodes that the folder lacks. Everything that can be refused is refused first."""
-    stored = Index(options.folder)
-    stored.refresh()
+    folder = options.folder
+    stored = Index(folder)
     to_do = Counter(episode.setup for episode in plan if episode.episode_id not in stored)
     unfinished = plan.only(to_do.__contains__)
-    preflight.check_models(unfinished.setups)
-    writer = Writer(options.folder, stored)
-    lanes = _lanes(unfinished, options, stored)
-    writer.save_plan(plan.plan_id, plan.tables())
+    if options.max_cost is not None:
+        preflight.check_prices(plan.setups)
+    _allow_many_open_files()
+    with ExitStack() as stack:
+        cluster = _connect(options.cluster, stack) if options.cluster and to_do else None
+        notices = [] if cluster else preflight.check_models(unfinished.setups)
+        lanes = _lanes(unfinished, options, cluster)
+        writer = Writer(folder, stored)
+        board = stack.enter_context(open_board(folder))
+        context = Context(folder, board.path, options.concurrency, options.max_cost, env_file if cluster else None)
+        if cluster:
+            notices = cluster.check_workers(context, unfinished.setups)
+        for lane in lanes:
+            notices += preflight.local_notice(lane.plan, stored, lane.slots)
+        for notice in notices:
+            tell(notice)
+        if ledger := context.ledger:
+            stack.enter_context(_only_run_of(plan, options))
+            ledger.start(past_spend(plan, folder))
+        writer.save_plan(plan.plan_id, plan.tables())
 
-    tally = Tally(to_do.total())
-    with open_board(options.folder) as board, Display(tally) as display:
-        collector = Collector(writer, board, tally, display)
-        context = Context(options.folder, board.path, options.concurrency)
-        runner = LaneRunner(context, stored.__contains__, collector.collect)
-        with collector.running():
+        tally = Tally(to_do.total())
+        with Display(tally) as display, (collector := Collector(writer, board, tally, display)).running():
+            runner = LaneRunner(context, stored, collector.collect)
             try:
                 for lane in lanes:
                     display.begin_lane()
                     runner.run(lane, sum(to_do[setup] for setup in lane.plan.setups))
-            except KeyboardInterrupt:
-                board.raise_flag(STOP_ALL, "Interrupted.")
+            except (KeyboardInterrupt, Stopped) as stop:
+                board.raise_flag(STOP_ALL, str(stop) or "Interrupted.")
         stop_reason = collector.write_error or board.flag(STOP_ALL)
-    done = sum(episode.episode_id in stored for episode in plan)
-    return Outcome(options.out, len(plan), done, tally, stop_reason)
+        cap = Cap(ledger.cap, ledger.total(), board.flag(CAP_REACHED) is not None) if ledger else None
+    stored.refresh()
+    return Outcome(
+        options.out, len(plan), sum(episode.episode_id in stored for episode in plan), tally, stop_reason, cap
+    )
 
 
-def _lanes(plan: Plan, options: RunOptions, stored: Index) -> list[Lane]:
-    scripted, served, local = (_with_backend(plan, backend) for backend in (None, "api", "local"))
-    lanes = [
-        Lane(scripted, "loky", options.workers or joblib.cpu_count(), batched=True),
-        Lane(served, "threading", options.concurrency),
-    ]
-    if local.setups:
-        usual = preflight.local_workers(preflight.models_of(local.setups))
-        lanes.append(Lane(local, "loky", options.workers or usual))
-        preflight.announce_local([one for one in local if one.episode_id not in stored], lanes[-1].slots)
+def _lanes(plan: Plan, options: RunOptions, cluster: "Cluster | None") -> list[Lane]:
+    """Quickest first: scripted agents, served models, local models."""
+    scripted, served, local = (plan.only_backend(backend) for backend in (None, "api", "local"))
+    if cluster:
+        lanes = [
+            Lane(scripted, cluster.backend, options.workers or cluster.threads, batched=True),
+            Lane(served, cluster.backend, options.concurrency),
+            Lane(local, cluster.backend, options.workers or cluster.threads),
+        ]
+    else:
+        local_workers = preflight.local_workers(local.setups) if local.setups else 0
+        lanes = [
+            Lane(scripted, "loky", options.workers or joblib.cpu_count(), batched=True),
+            Lane(served, "threading", options.concurrency),
+            Lane(local, "loky", options.workers or local_workers),
+        ]
     return [lane for lane in lanes if lane.plan.setups]
 
 
-def _with_backend(plan: Plan, backend: str | None) -> Plan:
-    def wanted(setup: Setup) -> bool:
-        return (setup.chat and setup.chat.model.backend) == backend
+def _connect(address: str, stack: ExitStack) -> "Cluster":
+    if find_spec("distributed") is None:
+        raise UsageError("cluster= needs the extra `cluster`. In a checkout, run pip install '.[cluster]'.")
+    from symexp.sweep.cluster import connect
 
-    return plan.only(wanted)
+    return stack.enter_context(connect(address))
+
+
+@contextmanager
+def _only_run_of(plan: Plan, options: RunOptions) -> Iterator[None]:
+    """Two runs of one capped command would each spend up to the cap, so the second waits."""
+    lock = FileLock(options.folder.lock(f"plan-{plan.plan_id}"))
+    with StorageError.guard(options.folder.path):
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            tell("The same command is running on this folder. Waiting for it, so that both keep to one max_cost.")
+            lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _allow_many_open_files() -> None:
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -5,11 +5,12 @@ import threading
 import time
 import traceback
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from typing import Any
 
 from symexp import __version__
-from symexp.core.chat import Reply
+from symexp.core.chat import Reply, Request
 from symexp.core.errors import StorageError
 from symexp.core.loop import play
 from symexp.core.protocols import Env, World
@@ -19,10 +20,11 @@ from symexp.llm.caller import Caller, Line, ProviderError
 from symexp.llm.client import Client, accepted_sampling
 from symexp.llm.gate import Gate
 from symexp.llm.journal import open_journal
+from symexp.llm.keys import load_env_file
 from symexp.llm.recorder import Recorder
 from symexp.llm.spec import ModelSpec
 from symexp.store.batch import BATCH_TABLES, Batch, Rows
-from symexp.sweep.board import STOP_ALL
+from symexp.sweep.board import CAP_REACHED, STOP_ALL
 from symexp.sweep.setup import Episode
 from symexp.sweep.supervisor import Context, EpisodeSupervisor, Stopped, model_key
 
@@ -34,6 +36,7 @@ _NO_MODEL = {
 }
 _lines: dict[tuple[object, ...], Line] = {}
 _lines_lock = threading.Lock()
+_local_model_in_use = threading.Lock()  # a Dask worker's threads would otherwise evict each other's cache
 
 
 def run_job(context: Context, episodes: Sequence[Episode]) -> Batch:
@@ -72,7 +75,9 @@ class _Job:
     def play(self, episode: Episode) -> None:
         world, world_id = self._world(episode)
         env = world.make_env()
-        outcome = self._play_chat(episode, env) if episode.setup.chat else self._play_scripted(episode, env)
+        outcome = (
+            self._play_chat(episode, env, world.budget) if episode.setup.chat else self._play_scripted(episode, env)
+        )
         row = {**episode.columns, "world_id": world_id, "budget": world.budget, **env.scores(), **outcome}
         self._rows["episodes"].add(row | {"symexp_version": __version__})
         steps = env.step_columns()
@@ -111,18 +116,23 @@ class _Job:
         status = play(env, episode.setup.agent.build(), episode.agent_seed)
         return {"status": status, "seconds": time.perf_counter() - started, **_NO_MODEL}
 
-    def _play_chat(self, episode: Episode, env: Env[Any, Any]) -> Mapping[str, object]:
+    def _play_chat(self, episode: Episode, env: Env[Any, Any], budget: int) -> Mapping[str, object]:
         setup, episode_id = episode.setup, episode.episode_id
         assert setup.chat is not None
         model = setup.chat.model
         supervisor = EpisodeSupervisor(self._context, model, episode_id)
-        with supervisor.claim(), open_journal(self._context.folder.journal(episode_id)) as journal:
+        line, path = self._line(model, setup.cell.sampling), self._context.folder.journal(episode_id)
+        if self._context.board.flag(CAP_REACHED) is not None and line.is_paid and not path.exists():
+            raise Stopped
+        turn = _local_model_in_use if model.backend == "local" else nullcontext()
+        with turn, supervisor.claim(), open_journal(path) as journal:
+            caller = Caller(line, journal, supervisor)
+            supervisor.settle(caller.spent)  # another sweep, or a worker that died, may have added to it
 
-            def on_new_reply(reply: Reply) -> None:
-                supervisor.settle(journal.record.spent)
-                supervisor.replied(reply)
+            def on_new_reply(request: Request, reply: Reply) -> None:
+                supervisor.settle(caller.spent)
+                supervisor.replied(reply, request.t / budget)
 
-            caller = Caller(self._line(model, setup.cell.sampling), journal, supervisor)
             recorder = Recorder(caller, journal, on_new_reply)
             drop_oldest = model.on_overflow == "drop_oldest"
             agent = ChatAgent(recorder, setup.dialogue, drop_oldest=drop_oldest, warn=supervisor.warn)
@@ -146,6 +156,8 @@ class _Job:
         key = (self._context.board_path, model_key(model), *defaults.items())
         with _lines_lock:
             if key not in _lines:
+                if self._context.env_file:
+                    load_env_file(self._context.env_file)
                 client = Client(model, accepted_sampling(model, defaults))
                 _lines[key] = Line(model, client, Gate(self._context.concurrency))
             return _lines[key]

@@ -5,8 +5,10 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
 
@@ -14,6 +16,7 @@ import joblib
 import psutil
 
 from symexp.store.batch import Batch
+from symexp.store.index import Index
 from symexp.sweep.board import STOP_ALL
 from symexp.sweep.job import failed_job, run_job
 from symexp.sweep.plan import Plan, chunks
@@ -26,32 +29,40 @@ _WATCH_SECONDS = 0.2
 _DEATHS_TO_ISOLATE = 3
 _DEATHS_TO_FAIL = 2
 
+Backend = str | Callable[[], object]
+"""The name of one of joblib's, or a function that makes one."""
+
 
 @dataclass(frozen=True)
 class Lane:
     """A part of the plan, and how to run it."""
 
     plan: Plan
-    backend: str
+    backend: Backend
     slots: int
     batched: bool = False
 
 
 class LaneRunner:
-    def __init__(self, context: Context, skip: Callable[[str], bool], collect: Callable[[Batch], None]) -> None:
+    def __init__(self, context: Context, stored: Index, collect: Callable[[Batch], None]) -> None:
         self._context = context
-        self._skip = skip
+        self._stored = stored
         self._collect = collect
 
     def run(self, lane: Lane, to_do: int) -> None:
         size = 1
         if lane.batched:
             size = max(_SMALLEST_BATCH, min(_LARGEST_BATCH, math.ceil(to_do / lane.slots / 4)))
-        waiting = chunks((episode for episode in lane.plan if not self._skip(episode.episode_id)), size)
+        episodes = (episode for episode in lane.plan if episode.episode_id not in self._stored)
+        waiting = chunks(episodes if lane.batched else sorted(episodes, key=self._is_new), size)
         slots = min(lane.slots, math.ceil(to_do / size))
         self._run_surviving_deaths(waiting, lane.backend, slots)
 
-    def _run_surviving_deaths(self, waiting: Iterator[list[Episode]], backend: str, slots: int) -> None:
+    def _is_new(self, episode: Episode) -> bool:
+        """Money already spent on an episode shows in the results only once it ends, so those go first."""
+        return not self._context.folder.journal(episode.episode_id).exists()
+
+    def _run_surviving_deaths(self, waiting: Iterator[list[Episode]], backend: Backend, slots: int) -> None:
         """One dead process breaks joblib's whole pool, so start another on what had not come back."""
         unreturned: list[list[Episode]] = []
         deaths = 0
@@ -63,7 +74,7 @@ class LaneRunner:
                     self._isolate(job, backend)
                 unreturned = []
 
-    def _isolate(self, job: list[Episode], backend: str) -> None:
+    def _isolate(self, job: list[Episode], backend: Backend) -> None:
         """Run a job alone, and halve it while it kills its worker, until one episode is to blame."""
         if len(job) == 1:
             if all(self._run_pool(iter([job]), backend, 2) for _ in range(_DEATHS_TO_FAIL)):
@@ -73,7 +84,7 @@ class LaneRunner:
             self._isolate(job[: len(job) // 2], backend)
             self._isolate(job[len(job) // 2 :], backend)
 
-    def _run_pool(self, jobs: Iterator[list[Episode]], backend: str, slots: int) -> list[list[Episode]]:
+    def _run_pool(self, jobs: Iterator[list[Episode]], backend: Backend, slots: int) -> list[list[Episode]]:
         """Gives the jobs that were handed out and lost."""
         out: dict[int, list[Episode]] = {}
 
@@ -84,15 +95,25 @@ class LaneRunner:
                 out[number] = job
                 yield joblib.delayed(_numbered_job)(number, self._context, job)
 
-        options = {"initializer": _follow_parent, "initargs": (os.getpid(),)} if backend == "loky" else {}
-        parallel = joblib.Parallel(slots, backend, "generator_unordered", batch_size=1, **options)
         try:
-            for number, batch in parallel(calls()):
-                del out[number]
-                self._collect(batch)
+            with warnings.catch_warnings(), closing(_pool(backend, slots)(calls())) as results:
+                warnings.filterwarnings("ignore", module="joblib")  # it warns of every early stop
+                for number, batch in results:
+                    del out[number]
+                    self._collect(batch)
         except BrokenExecutor:
             return list(out.values())
         return []
+
+
+def _pool(backend: Backend, slots: int) -> joblib.Parallel:
+    options: dict[str, object] = {}
+    if backend == "loky":
+        options = {"initializer": _follow_parent, "initargs": (os.getpid(),)}
+    elif callable(backend):
+        options = {"pre_dispatch": slots}  # a cluster starts all that it is handed
+    chosen = backend() if callable(backend) else backend
+    return joblib.Parallel(slots, chosen, "generator_unordered", batch_size=1, **options)
 
 
 def _numbered_job(number: int, context: Context, episodes: list[Episode]) -> tuple[int, Batch]:

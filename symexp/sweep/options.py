@@ -13,6 +13,9 @@ class RunOptions(Settings):
     repeats: int = Field(ge=1, le=1_000_000, strict=True)
     workers: int | None = Field(ge=1, strict=True)
     concurrency: int = Field(ge=1, le=4096, strict=True)
+    cluster: str | None = Field(min_length=1)
+    max_cost: float | None = Field(ge=0, strict=True)
+    dry_run: bool
 
     @property
     def folder(self) -> Folder:

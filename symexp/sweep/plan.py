@@ -43,6 +43,10 @@ class Plan:
     def only(self, wanted: Callable[[Setup], bool]) -> "Plan":
         return Plan([setup for setup in self.setups if wanted(setup)], self.seeds, self.repeats)
 
+    def only_backend(self, backend: str | None) -> "Plan":
+        """None stands for scripted agents."""
+        return self.only(lambda setup: (setup.chat and setup.chat.model.backend) == backend)
+
     def tables(self) -> Iterator[pa.Table]:
         for episodes in chunks(self, _PLAN_CHUNK):
             rows = Rows("plans")

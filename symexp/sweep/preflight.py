@@ -5,65 +5,80 @@ from collections.abc import Sequence
 import joblib
 import psutil
 
-from symexp.core.terminal import tell
+from symexp.core.errors import UsageError
 from symexp.llm.client import accepted_sampling
 from symexp.llm.keys import check_key
 from symexp.llm.local import weights
+from symexp.llm.pricing import price_of
 from symexp.llm.spec import ModelSpec
-from symexp.sweep.setup import Episode, Setup
+from symexp.store.index import Index
+from symexp.sweep.plan import Plan
+from symexp.sweep.setup import Setup
 from symexp.sweep.supervisor import model_key
 
 _SECONDS_A_STEP = 1.0  # the default model on one core; docs/results.md has the measurement
 _WORKER_BYTES = 1_500_000_000  # torch, litellm and the key-value cache
 
 
-def models_of(setups: Sequence[Setup]) -> list[ModelSpec]:
-    return list({model_key(setup.chat.model): setup.chat.model for setup in setups if setup.chat}.values())
+def check_model(model: ModelSpec) -> None:
+    if model.backend == "local":
+        weights.check_installed()
+        weights.fetch(model.model_id)
+    else:
+        check_key(model)
 
 
-def check_models(setups: Sequence[Setup]) -> None:
+def check_models(setups: Sequence[Setup]) -> list[str]:
+    """Gives what the user should be told. Served models go first, so that no refusal waits for a download."""
+    notices: dict[str, None] = {}
     uses = {
         (model_key(setup.chat.model), setup.cell.task): (setup.chat.model, setup.cell) for setup in setups if setup.chat
     }
-    for model, cell in uses.values():
-        if model.backend == "local":
-            weights.check_installed()
-        else:
-            check_key(model)
+    for model, cell in sorted(uses.values(), key=lambda use: use[0].backend):
         sampling = accepted_sampling(model, cell.sampling)
+        check_model(model)
         for name in sorted(model.sampling(cell.sampling).keys() - sampling.keys()):
-            tell(f"{model.title} does not take {name}={cell.sampling[name]:g}, so it runs at its provider's default.")
-    for model in models_of(setups):
-        if model.backend == "local":
-            weights.fetch(model.model_id, download=True)
+            notices[f"{model.title} does not take {name}={cell.sampling[name]:g}, so it runs at its own default."] = (
+                None
+            )
+    return list(notices)
 
 
-def local_workers(models: Sequence[ModelSpec]) -> int:
+def check_prices(setups: Sequence[Setup]) -> None:
+    for model in _models_of(setups):
+        if price_of(model) is None:
+            raise UsageError(
+                f"max_cost cannot be kept, since the price of {model.title} is unknown. "
+                "Set model.input_price and model.output_price, in dollars per million tokens."
+            )
+
+
+def local_workers(setups: Sequence[Setup]) -> int:
     """One for each core while memory lasts, since each loads its own copy of the model. One for a GPU."""
-    if [model for model in models if _on_accelerator(model)]:
+    from symexp.llm.local.device import choose_device
+
+    models = _models_of(setups)
+    if {choose_device(model.device).type for model in models} != {"cpu"}:
         return 1
-    largest = max(weights.weight_bytes(weights.fetch(model.model_id, download=True)) for model in models)
+    largest = max(weights.weight_bytes(weights.fetch(model.model_id)) for model in models)
     by_memory = psutil.virtual_memory().available // (2 * largest + _WORKER_BYTES)  # 16 bits on disk, 32 in use
     by_cores = joblib.cpu_count() // max(model.threads for model in models)
     return max(1, int(min(by_memory, by_cores)))
 
 
-def announce_local(episodes: Sequence[Episode], workers: int) -> None:
-    default = [
-        episode for episode in episodes if episode.setup.chat and episode.setup.chat.model.name == weights.DEFAULT_MODEL
+def local_notice(plan: Plan, stored: Index, workers: int) -> list[str]:
+    """What to expect of the default model, if the plan has work for it."""
+    tiny = plan.only(lambda setup: bool(setup.chat and setup.chat.model.name == weights.DEFAULT_MODEL))
+    budgets = [episode.setup.cell.world(episode.seed).budget for episode in tiny if episode.episode_id not in stored]
+    if not budgets:
+        return []
+    minutes = max(1, round(sum(budgets) * _SECONDS_A_STEP / min(workers, len(budgets)) / 60))
+    return [
+        f"{weights.DEFAULT_MODEL} is tiny and does not navigate: it proves the pipeline and sets a floor.",
+        f"Expect about {minutes} min on a CPU for up to {sum(budgets):,} steps, and longer with reasoning prompts.",
+        "For a real model, add model=gpt-4.1-mini, or model=api model.name=ID model.api_base=URL.",
     ]
-    if not default:
-        return
-    steps = sum(episode.setup.cell.world(episode.seed).budget for episode in default)
-    minutes = max(1, round(steps * _SECONDS_A_STEP / min(workers, len(default)) / 60))
-    tell(
-        f"{weights.DEFAULT_MODEL} is tiny and does not navigate: it proves the pipeline and sets a floor.\n"
-        f"Expect about {minutes} min on a CPU for up to {steps:,} steps, and longer with reasoning prompts.\n"
-        "For a real model, add model=gpt-4.1-mini, or model=api model.name=ID model.api_base=URL."
-    )
 
 
-def _on_accelerator(model: ModelSpec) -> bool:
-    from symexp.llm.local.device import choose_device
-
-    return choose_device(model.device).type != "cpu"
+def _models_of(setups: Sequence[Setup]) -> list[ModelSpec]:
+    return list({model_key(setup.chat.model): setup.chat.model for setup in setups if setup.chat}.values())

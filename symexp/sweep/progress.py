@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Self
@@ -60,7 +60,9 @@ class Display:
         self._on_terminal = self._console.is_interactive
         self._next_line = 0.0
         self._shown: Counter[str] = Counter()
-        self._lane_start = (0, 0.0)
+        self._lane_start = (0.0, 0.0)
+        self._under_way: dict[str, float] = {}
+        self._over: set[str] = set()
 
     def __enter__(self) -> Self:
         if self._on_terminal:
@@ -70,17 +72,20 @@ class Display:
     def __exit__(self, *_: object) -> None:
         if self._on_terminal:
             self._bar.stop()
-        else:
+        elif self._tally.to_do:
             self._console.print(self._line())
 
     def begin_lane(self) -> None:
         """Scripted episodes say nothing of how long a model's will take, so the estimate starts again."""
-        self._lane_start = (self._ended, self._tally.seconds)
+        self._under_way.clear()
+        self._lane_start = (self._progress, self._tally.seconds)
 
     def hear(self, event: Mapping[str, Any]) -> None:
         tally, kind = self._tally, event["kind"]
         if kind == "reply":
             tally.calls += 1
+            if event["episode"] not in self._over:
+                self._under_way[event["episode"]] = event["share"]
             tally.cost += event["cost"] or 0
             tally.unpriced_calls += event["cost"] is None
         elif kind == "model_stopped":
@@ -92,16 +97,22 @@ class Display:
             if self._shown[topic] <= _SHOWN_PER_TOPIC[kind]:
                 self._console.print(printable(event["text"]))
 
+    def episodes_over(self, episode_ids: Iterable[str]) -> None:
+        """For episodes with a model, whose last replies may be heard of only later."""
+        self._over.update(episode_ids)
+        self._under_way = {key: share for key, share in self._under_way.items() if key not in self._over}
+
     def refresh(self) -> None:
         if self._on_terminal:
-            self._bar.update(self._task, completed=self._ended, description=self._line())
-        elif self._tally.seconds >= self._next_line:
+            self._bar.update(self._task, completed=self._progress, description=self._line())
+        elif self._tally.to_do and self._tally.seconds >= self._next_line:
             self._next_line = self._tally.seconds + _LINE_SECONDS
             self._console.print(self._line())
 
     @property
-    def _ended(self) -> int:
-        return self._tally.statuses.total() + self._tally.failures.total()
+    def _progress(self) -> float:
+        """In episodes. One that is under way counts by the share of its budget that it has used."""
+        return self._tally.statuses.total() + self._tally.failures.total() + sum(self._under_way.values())
 
     def _line(self) -> str:
         tally = self._tally
@@ -110,6 +121,6 @@ class Display:
             parts.append(f"{tally.retries:,} retries")
         if tally.failures:
             parts.append(f"{tally.failures.total():,} failed")
-        ended, seconds = self._ended - self._lane_start[0], tally.seconds - self._lane_start[1]
-        left = clock(seconds / ended * (tally.to_do - self._ended)) if ended else "?"
+        ended, seconds = self._progress - self._lane_start[0], tally.seconds - self._lane_start[1]
+        left = clock(seconds / ended * max(0, tally.to_do - self._progress)) if ended > 0 else "?"
         return ", ".join([*parts, f"{left} left"])

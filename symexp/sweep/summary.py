@@ -4,8 +4,16 @@ import shlex
 from collections import Counter
 from dataclasses import dataclass
 
+from symexp.core.terminal import dollars
 from symexp.store.folder import DEFAULT_OUT
 from symexp.sweep.progress import Tally, clock
+
+
+@dataclass(frozen=True)
+class Cap:
+    limit: float
+    spent: float
+    reached: bool
 
 
 @dataclass(frozen=True)
@@ -16,6 +24,7 @@ class Outcome:
     """Counted in the tables, earlier runs included."""
     tally: Tally
     stop_reason: str | None
+    cap: Cap | None
 
     @property
     def complete(self) -> bool:
@@ -25,6 +34,8 @@ class Outcome:
         lines = [f"Stopped {model}: {reason}" for model, reason in self.tally.stopped_models.items()]
         if self.stop_reason:
             lines.append(self.stop_reason)
+        if self.cap and self.cap.reached and not self.complete:
+            lines.append(f"Stopped at max_cost={self.cap.limit:g}, which leaves no room for the next call. Raise it.")
         if not self.complete:
             lines.append("Run the same command again to go on. Every reply so far is kept, and is not paid for twice.")
         return lines
@@ -39,6 +50,9 @@ class Outcome:
         if tally.to_do:
             played = _counts(tally.statuses) or "no episode ended"
             lines.append(f"This run: {played}; {tally.calls:,} calls, {tally.spend}, {clock(tally.seconds)}.")
+        if self.cap:
+            spent, limit = dollars(self.cap.spent), dollars(self.cap.limit)
+            lines.append(f"Spent {spent} of {limit}, with earlier runs and an estimate for unanswered requests.")
         if tally.failures:
             lines.append(f"Failed tries, left out of every mean: {_counts(tally.failures)}. See {self.out}/attempts.")
         lines.append(f"Results: {self.out}")

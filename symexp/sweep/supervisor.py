@@ -1,5 +1,7 @@
 """Links one model episode to the sweep that it is part of."""
 
+import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,13 +15,14 @@ from symexp.core.errors import StorageError
 from symexp.llm.failures import Kind
 from symexp.llm.spec import ModelSpec
 from symexp.store.folder import Folder
-from symexp.sweep.board import STOP_ALL, Board, board_at
+from symexp.sweep.board import CAP_REACHED, STOP_ALL, Board, board_at
+from symexp.sweep.ledger import Ledger, Verdict, ledger_at
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.05
 
 
 class Stopped(Exception):
-    """The episode is set aside unfinished, through no fault of its own."""
+    """Work is set aside unfinished, through no fault of its own."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,17 @@ class Context:
     folder: Folder
     board_path: Path
     concurrency: int
+    max_cost: float | None
+    env_file: Path | None
+    """Set for a cluster, whose workers do not inherit this process's keys."""
+
+    @property
+    def on_cluster(self) -> bool:
+        return self.env_file is not None
+
+    @property
+    def ledger(self) -> Ledger | None:
+        return None if self.max_cost is None else ledger_at(self.board_path, self.max_cost)
 
     @property
     def board(self) -> Board:
@@ -45,6 +59,8 @@ class EpisodeSupervisor:
         self._board = context.board
         self._episode_id = episode_id
         self._title = model.title
+        self._longest_call = 2 * model.timeout
+        self._ledger = context.ledger
         self._stop_flag = f"stop-{model_key(model)}"
         self._reached_flag = f"reached-{model_key(model)}"
         self._reached = False
@@ -71,17 +87,35 @@ class EpisodeSupervisor:
             lock.release()
 
     def check(self) -> None:
-        if self._board.flag(STOP_ALL) is not None or self._board.flag(self._stop_flag) is not None:
+        board = self._board
+        if self._context.on_cluster and board.abandoned():  # a Dask worker outlives the sweep
+            board.raise_flag(STOP_ALL)
+        if board.flag(STOP_ALL) is not None or board.flag(self._stop_flag) is not None:
             raise Stopped
 
     def reserve(self, spent: float, estimate: float) -> None:
-        pass
+        if self._ledger is None:
+            return
+        # A dead worker's reservation is never settled, so the wait has an end.
+        for _ in range(math.ceil(self._longest_call / _POLL_SECONDS)):
+            if self._board.flag(CAP_REACHED) is not None:
+                break
+            verdict = self._ledger.reserve(self._episode_id, spent, estimate)
+            if verdict is Verdict.GRANTED:
+                return
+            if verdict is Verdict.REFUSED:
+                break
+            time.sleep(_POLL_SECONDS)
+            self.check()
+        self._board.raise_flag(CAP_REACHED)
+        raise Stopped
 
     def settle(self, spent: float) -> None:
-        pass
+        if self._ledger is not None:
+            self._ledger.settle(self._episode_id, spent)
 
-    def replied(self, reply: Reply) -> None:
-        self._board.post("reply", cost=reply.cost)
+    def replied(self, reply: Reply, share_of_budget: float) -> None:
+        self._board.post("reply", episode=self._episode_id, cost=reply.cost, share=share_of_budget)
         if not self._reached:
             self._reached = True
             self._board.raise_flag(self._reached_flag)

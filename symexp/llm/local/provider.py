@@ -56,4 +56,4 @@ def _completion(model: str, optional_params: dict[str, Any], **_: Any) -> Any:
 
 @lru_cache(maxsize=1)
 def _engine(name: str, device: str | None, threads: int) -> Engine:
-    return Engine(fetch(name, download=False), device, threads)
+    return Engine(fetch(name), device, threads)

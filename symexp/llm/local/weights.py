@@ -1,6 +1,7 @@
 """Finds a local model's files, without importing torch."""
 
 import json
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,11 +22,11 @@ def check_installed() -> None:
 
 
 @cache
-def fetch(name: str, *, download: bool) -> Path:
+def fetch(name: str) -> Path:
     """The folder of a chat model, given as a folder or as an id on the Hugging Face Hub."""
     folder = Path(name).expanduser()
     if not folder.is_dir():
-        folder = _snapshot(name, download)
+        folder = _snapshot(name)
     if not weight_bytes(folder):
         raise UsageError(f"{name} has no .safetensors weights. Set model.name to a model that has.")
     if not _has_chat_template(folder):
@@ -37,24 +38,31 @@ def weight_bytes(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.glob("*.safetensors"))
 
 
-def _snapshot(name: str, download: bool) -> Path:
+def _snapshot(name: str) -> Path:
+    """A whole copy in the cache is used as it is, so that the weights cannot change between runs of a sweep."""
     from huggingface_hub import snapshot_download
 
+    wanted, unwanted = ["*.safetensors", *_SUPPORT_FILES], ["*/*", "consolidated*"]
+    with suppress(Exception):
+        folder = Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns=unwanted, local_files_only=True))
+        if _is_whole(folder):
+            return folder
     try:
-        return Path(
-            snapshot_download(
-                name,
-                allow_patterns=["*.safetensors", *_SUPPORT_FILES],
-                ignore_patterns=["*/*", "consolidated*"],
-                local_files_only=not download,
-            )
-        )
+        return Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns=unwanted))
     except Exception as error:  # the hub client raises from several unrelated families
         cause = str(error).strip().partition("\n")[0]
         raise UsageError(
             f"Cannot get the model {name} from the Hugging Face Hub ({cause}). Check model.name, which may also "
             "be a folder, and the network. A gated model needs HF_TOKEN."
         ) from None
+
+
+def _is_whole(folder: Path) -> bool:
+    index = folder / "model.safetensors.index.json"
+    shards = set(json.loads(index.read_bytes())["weight_map"].values()) if index.exists() else {"model.safetensors"}
+    return _has_chat_template(folder) and all(
+        (folder / name).exists() for name in {*shards, "config.json", "tokenizer.json"}
+    )
 
 
 def _has_chat_template(folder: Path) -> bool:
