@@ -1,0 +1,53 @@
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.commands import Commands
+from tests.support.server import Provider
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_real_providers():
+    """No key or address from the developer's shell may send a test's request anywhere but to loopback."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL", "_AUTH_TOKEN", "_API_VERSION")):
+                patch.delenv(name)
+        patch.setenv("no_proxy", "127.0.0.1")
+        yield
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs symexp's commands with an empty folder as the working directory."""
+    monkeypatch.chdir(tmp_path)
+    environment, on_terminate = dict(os.environ), signal.getsignal(signal.SIGTERM)
+    commands = Commands(capsys)
+    yield commands
+    commands.end_processes()
+    signal.signal(signal.SIGTERM, on_terminate)
+    for name in os.environ.keys() - environment.keys():  # from .env files
+        if name.endswith("_KEY"):
+            del os.environ[name]
+
+
+@pytest.fixture
+def provider():
+    with Provider() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    folder = os.environ.get("SYMEXP_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("SYMEXP_REFERENCE_DATA is not set; it names the folder that holds explo2-v2/")
+    return Path(folder) / "explo2-v2"

@@ -1,0 +1,180 @@
+"""A provider's failure is never a move."""
+
+import threading
+import time
+from collections import Counter
+from email.utils import formatdate
+from itertools import count
+
+import pytest
+
+from symexp.llm.caller import Caller
+from symexp.llm.gate import Gate
+from tests.support.server import HANG, Http, Say, error, good_player
+from tests.support.tables import has_rows, only_episode, table
+
+GEMINI_MINUTE_LIMIT = error(429, "You exceeded your current quota.", details=[{"retryDelay": "0.01s"}])
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The waits between tries, which are noted and not waited."""
+    noted = []
+    monkeypatch.setattr(Caller, "_sleep", lambda _, seconds: noted.append(float(seconds)))
+    return noted
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        HANG,
+        Http(408),
+        Http(503),
+        Say("left", "error"),
+        Say("left", "abort"),
+        Say(None, "content_filter"),
+        GEMINI_MINUTE_LIMIT,
+    ],
+    ids=repr,
+)
+def test_a_passing_fault_is_retried_visibly(cli, provider, fault):
+    provider.answer = lambda call: fault if call.number == 3 else good_player(call)
+    result = cli.run(*provider.model(f"model.timeout={3 if fault == HANG else 300}"))
+    assert (only_episode()["union_error"], provider.repeats()) == (0, 1)
+    assert "retrying" in result.err
+    assert "1 retries" in result.err
+
+
+def test_waits_grow_with_jitter_and_honour_retry_after(cli, provider, waits):
+    later = formatdate(time.time() + 600, usegmt=True)
+    faults = [
+        *[Http(500)] * 8,
+        error(429, "slow down", {"Retry-After": 200}),
+        error(503, "busy", {"Retry-After": later}),
+    ]
+    provider.answer = lambda call: faults[call.number - 1] if call.number <= len(faults) else good_player(call)
+    cli.run(*provider.model("model.retry_wait=1"))
+    shares = [wait / most for wait, most in zip(waits, [1, 2, 4, 8, 16, 32, 60, 60], strict=False)]
+    assert all(0.5 <= share <= 1 for share in shares)
+    assert len(set(shares)) == 8
+    assert 200 <= waits[8] <= 201
+    assert 400 < waits[9] <= 601
+
+
+def test_when_retries_run_out_the_episode_is_left_out_counted_and_continued(cli, provider):
+    sweep = ["-m", "agent=llm,llm_memory", *provider.model("model.retries=2")]
+    provider.answer = lambda call: Http(500) if call.step == 3 and "Memory:" in str(call.body) else good_player(call)
+    result = cli.run(*sweep, expect=1)
+    assert (table("episodes")["agent"].to_list(), provider.repeats()) == (["llm"], 2)
+    assert table("attempts")["status"].to_list() == ["provider_error"]
+    assert "1 provider_error" in result.out
+    assert "Run the same command again" in result.err
+    report = cli("analyze")
+    assert "0 of 1 planned episodes are done; 1 failed" in report.out
+    assert "only 1 of 2 planned episodes" in report.err
+
+    provider.answer, before = good_player, len(provider.calls)
+    cli.run(*sweep)
+    assert provider.calls[before].step == 3
+    assert table("episodes")["invalid_actions"].to_list() == [0, 0]
+    assert "planned" not in cli("analyze").out
+
+
+@pytest.mark.parametrize(
+    ("fault", "named"),
+    [
+        (Http(401), "model.api_key_env"),
+        (Http(402), "quota or credit"),
+        (Http(403), "may use this model"),
+        (Http(404), "model.name and model.api_base"),
+        (error(429, "You exceeded your current quota.", code="insufficient_quota"), "quota or credit"),
+        (error(400, "Your credit balance is too low to access the API."), "quota or credit"),
+        (error(400, "Unsupported parameter: 'temperature'.", code="unsupported_parameter"), "model.temperature"),
+        (error(429, "Come back tomorrow.", {"Retry-After": 86400}), "a wait of 86400 s"),
+    ],
+)
+def test_what_no_retry_can_mend_stops_that_model_and_no_other(cli, provider, fault, named):
+    provider.answer = lambda call: fault if call.body["model"] == "broken" else good_player(call)
+    result = cli.run("-m", "seed=0,1", "concurrency=1", *provider.model(name="broken,sound"), expect=1)
+    assert Counter(call.body["model"] for call in provider.calls)["broken"] == 1
+    assert table("episodes")["model"].to_list() == ["sound", "sound"]
+    assert named in next(line for line in result.err.splitlines() if line.startswith("Stopped broken"))
+
+
+def test_a_request_that_is_refused_by_itself_fails_only_its_episode(cli, provider):
+    provider.answer = lambda call: error(400, "This prompt was flagged.") if call.number == 2 else good_player(call)
+    cli.run("-m", "seed=0,1,2", "concurrency=1", *provider.model(), expect=1)
+    assert (table("episodes").height, table("attempts").height, provider.repeats()) == (2, 1, 0)
+
+
+def test_a_model_that_keeps_failing_is_stopped_before_its_whole_queue_fails(cli, provider):
+    provider.answer = lambda _: Http(500)
+    cli.run("-m", "seed=range(20)", "concurrency=1", *provider.model("model.retries=1"), expect=1)
+    assert (len(provider.calls), has_rows("episodes")) == (6, False)
+
+
+def test_an_address_that_never_answered_is_given_up_quickly(cli, provider, waits):
+    provider.stop()
+    result = cli.run("-m", "seed=range(20)", "concurrency=1", *provider.model("model.retry_wait=1"), expect=1)
+    assert sum(waits) <= 5
+    assert "Check model.api_base" in result.err
+    assert table("attempts").height == 1
+
+
+@pytest.mark.parametrize("returns", [True, False])
+def test_an_outage_pauses_the_model_and_uses_no_retries(cli, provider, monkeypatch, returns):
+    probes = count(1)
+
+    def answer(call):
+        if call.number == 3:
+            provider.stop()
+        return good_player(call)
+
+    provider.answer = answer
+    monkeypatch.setattr(Caller, "_sleep", lambda *_: next(probes) == 30 and returns and provider.start())
+    result = cli.run(
+        *provider.model("model.retries=1", "model.retry_wait=1", "model.max_outage=200"), expect=not returns
+    )
+    assert result.err.count("paused until it is back") == 1
+    assert has_rows("episodes") == returns
+    assert ("Run the same command again" in result.err) != returns
+
+
+def test_concurrency_falls_under_rate_limits(cli, provider):
+    refused = []
+
+    def answer(call):
+        if provider.in_flight > 3:
+            refused.append(call)
+            return Http(429)
+        time.sleep(0.05)
+        return good_player(call)
+
+    provider.answer = answer
+    cli.run("-m", "seed=range(16)", "env.alpha=1", *provider.model("model.retries=100"))
+    # Without a limit, each of 13 waiting episodes would be refused again and again for every reply.
+    assert 0 < len(refused) < len(provider.billed) / 2
+
+
+def test_the_gate_cuts_once_for_a_burst_and_recovers():
+    gate, inside, leave = Gate(10), threading.Barrier(11), threading.Event()
+
+    def refused_call():
+        with gate.slot(lambda: None) as ticket:
+            inside.wait()
+            gate.slow_down(ticket)
+            leave.wait()
+
+    threads = [threading.Thread(target=refused_call) for _ in range(10)]
+    for thread in threads:
+        thread.start()
+    inside.wait()
+    while gate.limit == 10:
+        time.sleep(0.001)
+    leave.set()
+    for thread in threads:
+        thread.join()
+    assert gate.limit == 7
+    for _ in range(30):
+        gate.speed_up()
+    assert gate.limit == 10

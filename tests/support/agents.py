@@ -1,0 +1,49 @@
+"""Agents that misbehave, for use through `_target_`."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+from symexp.grid.agents import RandomWalk
+
+
+class Raising(RandomWalk):
+    def __init__(self, goal=None):
+        self.goal = goal
+
+    def act(self, observation):
+        if observation.step == 2 and self.goal in (None, observation.goal):
+            raise RuntimeError("the agent broke")
+        return super().act(observation)
+
+
+class Flying(RandomWalk):
+    def act(self, observation):
+        return "fly"
+
+
+class Dying(RandomWalk):
+    """Kills its own worker in the world with this goal: once if there is a marker file to leave, else always."""
+
+    def __init__(self, goal, marker=None):
+        self.goal, self.marker = goal, marker and Path(marker)
+
+    def act(self, observation):
+        if observation.goal == self.goal and not (self.marker and self.marker.exists()):
+            if self.marker:
+                self.marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().act(observation)
+
+
+class Slow(RandomWalk):
+    """Leaves its process id in a folder, then dawdles."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+
+    def act(self, observation):
+        (self.folder / str(os.getpid())).touch()
+        time.sleep(0.5)
+        return super().act(observation)

@@ -1,0 +1,56 @@
+"""The package as users get it: installed into a fresh environment, and run outside the checkout."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from uv import find_uv_bin
+
+from tests.support.commands import ROOT
+from tests.support.tables import table
+
+pytestmark = pytest.mark.slow
+
+
+def run(*command, expect=0, **options):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=environment, **options)
+    assert result.returncode == expect, result
+    return result
+
+
+def install_wheel(python):
+    run(find_uv_bin(), "build", "--wheel", "--out-dir", "dist", ROOT)
+    run(find_uv_bin(), "pip", "install", "--python", python, *Path("dist").glob("*.whl"))
+
+
+def install_from_git(python):
+    run(python, "-m", "pip", "install", "--no-compile", f"git+{ROOT.as_uri()}")
+
+
+@pytest.mark.parametrize("install", [install_wheel, install_from_git])
+def test_an_install_runs_a_sweep_and_its_analysis(tmp_path, monkeypatch, provider, install):
+    monkeypatch.chdir(tmp_path)
+    run(sys.executable, "-m", "venv", "environment")
+    python, symexp = tmp_path / "environment/bin/python", tmp_path / "environment/bin/symexp"
+    install(python)
+    assert run(python, "-c", "import symexp; print(symexp.__file__)").stdout.startswith(str(tmp_path))
+    run(python, "-m", "symexp.run", "-m", "env=glob(low*)", "agent=llm,random_walk", *provider.model())
+    assert table("episodes").height == 6
+    assert "Regression of success" in run(symexp, "analyze").stdout
+    assert Path("multirun/default/report/regression.png").exists()
+    assert "extra `local`" in run(symexp, "run", expect=2).stderr
+    assert "extra `cluster`" in run(symexp, "run", "agent=lapse", "cluster=tcp://127.0.0.1:1", expect=2).stderr
+
+
+def test_the_quickstart_shows_a_real_fit(tmp_path):
+    out = tmp_path / "quick start"
+    shown = run(ROOT / "launch/quickstart.sh", out, cwd=tmp_path).stdout
+    episodes = table("episodes", out)
+    assert set(episodes.drop_nulls("model")["agent"]) == {"llm", "llm_memory"}
+    assert episodes.filter(agent="lapse")["cell"].n_unique() == 9
+    assert re.search(r"scripted agents\n(.*\n){2}  exploration\n    on log10\(error\): R² 0\.\d+, slope -", shown)
+    assert str(out) in shown.splitlines()[-3]

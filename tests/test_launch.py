@@ -1,0 +1,26 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.commands import ROOT
+
+
+def launch(script, *arguments, cwd):
+    environment = {**os.environ, "PYTHON": sys.executable}
+    return subprocess.run(
+        [ROOT / "launch" / script, *arguments], capture_output=True, text=True, env=environment, cwd=cwd
+    )
+
+
+@pytest.mark.parametrize(("name", "episodes"), [("matrix", 96), ("steering", 48), ("memory", 12)])
+def test_each_experiment_takes_a_list_of_models(tmp_path, name, episodes):
+    result = launch(f"{name}.sh", "gpt-4.1", "claude-haiku-4.5", "env=low_easy", "dry_run=true", cwd=tmp_path)
+    assert f"Dry run: {episodes} episodes" in result.stdout, result
+    assert f"anthropic/claude-haiku-4-5: {episodes // 2} to do" in result.stdout
+
+
+def test_an_experiment_without_a_model_says_how_to_name_one(tmp_path):
+    result = launch("memory.sh", cwd=tmp_path)
+    assert (result.returncode, "memory.sh MODEL" in result.stderr) == (2, True)
