@@ -13,10 +13,6 @@ class Message(TypedDict):
     content: str
 
 
-def characters(messages: Sequence[Message]) -> int:
-    return sum([len(message["content"]) for message in messages])
-
-
 @dataclass(frozen=True)
 class Prompt:
     """One prompt set, in the wording of one task."""
@@ -61,6 +57,8 @@ class Request:
     t: int
     seed: int
     """For a model that samples here and not at a provider."""
+    characters: int = 0
+    """The length of all the messages, by which a cost is estimated."""
 
 
 @dataclass(frozen=True)

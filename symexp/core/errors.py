@@ -5,6 +5,7 @@ import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 
 class UsageError(Exception):
@@ -15,14 +16,18 @@ class StorageError(Exception):
     """Results could not be written. The sweep stops and exits with 1."""
 
     @classmethod
+    def at(cls, path: Path, error: OSError) -> Self:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        fix = "Free some disk space." if full else "Check the folder and its permissions."
+        return cls(f"Cannot write {path}: {error.strerror or error}. {fix}")
+
+    @classmethod
     @contextmanager
     def guard(cls, path: Path) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            fix = "Free some disk space." if full else "Check the folder and its permissions."
-            raise cls(f"Cannot write {path}: {error.strerror or error}. {fix}") from None
+            raise cls.at(path, error) from None
 
 
 def suggest(word: str, options: Iterable[str]) -> str:

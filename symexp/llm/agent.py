@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from symexp.core.chat import ContextOverflow, Dialogue, Model, Reply, Request, Turn, characters
+from symexp.core.chat import ContextOverflow, Dialogue, Model, Reply, Request, Turn
 from symexp.core.status import EpisodeEnd, Status
 from symexp.llm.history import History
 from symexp.llm.parsing import read_reply
@@ -66,7 +66,8 @@ class ChatAgent(Generic[Observed, Action]):
 
     def _ask(self, turn: Turn) -> Reply:
         while True:
-            request = Request(self._history.prompt(turn), self._dialogue.schema, self._t, self._seed)
+            messages, characters = self._history.prompt(turn)
+            request = Request(messages, self._dialogue.schema, self._t, self._seed, characters)
             try:
                 reply = self._model.complete(request)
             except ContextOverflow:
@@ -74,7 +75,7 @@ class ChatAgent(Generic[Observed, Action]):
                     raise EpisodeEnd(Status.CONTEXT_OVERFLOW) from None
                 self._last_tokens = 0
             else:
-                self._watch_for_truncation(characters(request.messages), reply.input_tokens)
+                self._watch_for_truncation(characters, reply.input_tokens)
                 return reply
 
     def _watch_for_truncation(self, sent_characters: int, tokens: int | None) -> None:

@@ -2,12 +2,12 @@
 
 import random
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 import tenacity
 
-from symexp.core.chat import ContextOverflow, Reply, Request, characters
+from symexp.core.chat import ContextOverflow, Reply, Request
 from symexp.llm.client import Client
 from symexp.llm.failures import CallFailed, Kind
 from symexp.llm.gate import Gate
@@ -22,6 +22,7 @@ _FAILED_EPISODES_TO_STOP = 3
 _CHARACTERS_PER_TOKEN = 3
 _FIRST_OUTPUT_GUESS = 500
 _NAP_SECONDS = 0.1
+_JITTER = random.SystemRandom()
 
 
 class ProviderError(Exception):
@@ -70,7 +71,6 @@ class _Tries:
     probes: int = 0
     outage_seconds: float = 0.0
     """Counted in waits, not by the clock, so that a sleeping laptop uses none of it."""
-    jitter: random.Random = field(default_factory=random.SystemRandom)
 
 
 class Caller:
@@ -81,31 +81,32 @@ class Caller:
         self._journal = journal
         self._supervisor = supervisor
         self._tokens_per_character = 1 / _CHARACTERS_PER_TOKEN
+        self._tries = _Tries()
+        self._retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda error: getattr(error, "kind", None) in _RETRIED),
+            wait=lambda state: self._wait(_failure(state), self._tries),
+            stop=lambda state: self._gives_up(_failure(state), self._tries),
+            before_sleep=lambda state: supervisor.retrying(_failure(state).kind, str(_failure(state))),
+            sleep=self._sleep,
+            reraise=True,
+        )
 
     @property
     def spent(self) -> float:
         return self._journal.record.spent(self._line.client.price)
 
     def complete(self, request: Request) -> Reply:
-        tries = _Tries()
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda error: getattr(error, "kind", None) in _RETRIED),
-            wait=lambda state: self._wait(_failure(state), tries),
-            stop=lambda state: self._gives_up(_failure(state), tries),
-            before_sleep=lambda state: self._supervisor.retrying(_failure(state).kind, str(_failure(state))),
-            sleep=self._sleep,
-            reraise=True,
-        )
+        self._tries = _Tries()
         try:
-            return retrying(self._request, request)
+            return self._retrying(self._request, request)
         except CallFailed as failure:
             if failure.kind is Kind.OVERFLOW:
                 raise ContextOverflow from None
-            raise ProviderError(self._give_up(failure, tries)) from None
+            raise ProviderError(self._give_up(failure, self._tries)) from None
 
     def _request(self, request: Request) -> Reply:
         line, journal, supervisor = self._line, self._journal, self._supervisor
-        size = characters(request.messages)
+        size = request.characters
         with line.gate.slot(supervisor.check) as ticket:
             supervisor.check()
             if estimate := self._estimate(size):
@@ -136,7 +137,7 @@ class Caller:
         return line.client.price.of(size * self._tokens_per_character, output)
 
     def _wait(self, failure: CallFailed, tries: _Tries) -> float:
-        unit = self._line.spec.retry_wait * tries.jitter.uniform(0.5, 1)
+        unit = self._line.spec.retry_wait * _JITTER.uniform(0.5, 1)
         if failure.kind is Kind.UNREACHABLE:
             wait = max(_NAP_SECONDS, unit * min(2 ** min(tries.probes, 10), _LONGEST_PROBE_WAIT))
             tries.probes += 1

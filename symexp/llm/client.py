@@ -97,10 +97,11 @@ class Client:
             served_by=response.model and clean(response.model),
             params=clean(wire.params()),
             latency=latency,
-            **self._usage(getattr(response, "usage", None)),
+            **self._usage(response),
         )
 
-    def _usage(self, usage: Any) -> dict[str, Any]:
+    def _usage(self, response: Any) -> dict[str, Any]:
+        usage = getattr(response, "usage", None)
         # No prompt has 0 tokens: that is how litellm reports missing usage.
         if usage is None or not usage.prompt_tokens:
             return {"cost": 0.0 if self.price and self.price.free else None}
@@ -109,7 +110,7 @@ class Client:
             "cached_tokens": getattr(usage.prompt_tokens_details, "cached_tokens", None) or 0,
             "output_tokens": usage.completion_tokens,
             "reasoning_tokens": getattr(usage.completion_tokens_details, "reasoning_tokens", None) or 0,
-            "cost": self.price.of_usage(usage) if self.price else None,
+            "cost": self.price.of_response(response) if self.price else None,
         }
 
 

@@ -2,9 +2,11 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from symexp.core.errors import UsageError
+from symexp.core.secrets import names_a_secret
 from symexp.llm.keys import read_key
 from symexp.llm.library import load_litellm
 from symexp.llm.providers import has_provider, litellm_name, provider_of
@@ -59,8 +61,12 @@ class Endpoint:
 
     def clean(self, text: str) -> str:
         """Make a server's text safe to keep: no key, and no half of a surrogate pair, which UTF-8 cannot hold."""
-        found_by_litellm = () if self.key else (os.environ[name] for name in os.environ if "_KEY" in name)
-        for secret in (self.key or "", *found_by_litellm):
-            if len(secret) >= _SHORTEST_SECRET:
-                text = text.replace(secret, "[key]")
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]")
         return text.encode(errors="replace").decode()
+
+    @cached_property
+    def _secrets(self) -> list[str]:
+        """Without a key of ours, litellm may have found one, so then whatever looks like a key is masked."""
+        keys = [self.key] if self.key else [value for name, value in os.environ.items() if names_a_secret(name)]
+        return [key for key in keys if len(key) >= _SHORTEST_SECRET]

@@ -93,9 +93,11 @@ class Journal:
 
     def _write(self, entry: dict[str, object]) -> None:
         line = memoryview(json.dumps(entry).encode() + b"\n")
-        with StorageError.guard(self.path):
+        try:
             while line:
                 line = line[self._file.write(line) :]
+        except OSError as error:
+            raise StorageError.at(self.path, error) from None
         _syncer().mark(self.path)
 
 

@@ -27,9 +27,12 @@ class Price:
     def of(self, input_tokens: float, output_tokens: float) -> float:
         return (input_tokens * self.input + output_tokens * self.output) / MILLION
 
-    def of_usage(self, usage: Any) -> float:
+    def of_response(self, response: Any) -> float:
+        usage = response.usage
         if self.table_name is None:
             return self.of(usage.prompt_tokens, usage.completion_tokens)
+        if cost := response._hidden_params.get("response_cost"):
+            return float(cost)
         return float(sum(load_litellm().cost_per_token(model=self.table_name, usage_object=usage)))
 
 

@@ -20,7 +20,12 @@ class Rows:
         self._count = 0
 
     def add(self, row: Mapping[str, object]) -> None:
-        self.extend({name: (value,) for name, value in row.items()}, 1)
+        for name, value in row.items():
+            column = self._columns[name]
+            if len(column) < self._count:
+                column += [None] * (self._count - len(column))
+            column.append(value)
+        self._count += 1
 
     def extend(self, columns: Mapping[str, Sequence[object]], count: int) -> None:
         for name, values in columns.items():

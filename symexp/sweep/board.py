@@ -75,6 +75,8 @@ class Board:
         """The flag's reason, if it is up."""
         if name in self._flags:
             return self._flags[name]
+        if not os.access(f"{self.path}/{name}", os.F_OK):  # asked before every call, so it must be cheap
+            return None
         try:
             return (self.path / name).read_text(encoding="utf-8")
         except OSError:
