@@ -32,7 +32,7 @@ def show_models(overrides: Sequence[str], config_dir: Path | None, check: bool) 
                 if one["model"].get("name")
             ]
     models = [(option, locate(ModelSpec.read(values, "model"))) for option, values in found]
-    entries = [Entry(option or model.title, model) for option, model in models]
+    entries = list({repr(pair): Entry(pair[0] or pair[1].title, pair[1]) for pair in models}.values())
     print(printable("\n".join(listing(entries))), flush=True)
     if not check:
         return 0

@@ -1,6 +1,7 @@
 # Any model that litellm can call, or any OpenAI-compatible server.
 backend: api
-name: null          # provider/model, or with api_base the name that the server knows
+name: null          # provider/model, or with api_base the server's own name; if that begins like a provider,
+                    # put openai/ in front: openai/openai/gpt-oss-120b
 label: null         # the name in tables; with it, api_base may change without changing episode ids
 api_base: null
 api_key_env: null   # the variable that holds the key; null: the provider's usual one

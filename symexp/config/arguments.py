@@ -26,6 +26,8 @@ examples:
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized"):  # only the flag: its value could be a key
+            message = f"there is no flag {message.partition(': ')[2].split()[0].partition('=')[0]}"
         raise UsageError(f"{message[0].upper()}{message[1:]}. See --help.")
 
 

@@ -14,6 +14,7 @@ from symexp.core.secrets import KEY_ADVICE, names_a_secret
 
 _LARGEST_SWEEP = 10_000_000
 _FREE_TEXT = "prompt.strategy"
+_NAMES = ("out", "name", "label")
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ def _axis(line: str, composer: Composer) -> Axis:
     elif key == "experiment":
         prefix = prefix.strip("+")
     if not override.is_sweep_override():
+        if key.rpartition(".")[2] in _NAMES and isinstance(override.value(), int | float):
+            text = f"'{text}'"  # as a number, 1.10 would become 1.1
         return Axis(key, prefix, [text if "=" in line else None], swept=False)
     if key == _FREE_TEXT and re.search(r"(?<!['\"]),\s", text) and not text.startswith(("'", '"')):
         raise UsageError(f"A comma would split {key} into a sweep. {_quoting_advice(name)}")

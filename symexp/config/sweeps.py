@@ -36,13 +36,18 @@ def expand(composer: Composer, lines: Sequence[str], multirun: bool) -> Sweep:
     axes, hydra = _with_hydra_settings(composer, parse_axes(lines, composer), usual["hydra"], multirun)
     run_keys = [key for key in usual if key not in (*GROUPS, "hydra", "seed")]
     _check_sweeps(axes, run_keys, hydra.multirun)
+    given = {axis.key for axis in axes}
+    if "agent._target_" in given and "agent.name" not in given:
+        axes.append(Axis("agent.name", "++", ["null"], swept=False))  # another class must not pass for this agent
     seed_axis = next((axis for axis in axes if axis.key == "seed" and axis.swept), None)
     composed = list(_compose_all(composer, [axis for axis in axes if axis is not seed_axis]))
     _check_top_level(composed[0], usual)
     for key, (alias, value) in hydra.aliases.items():
-        if any(axis.key == key for axis in axes) and composed[0][key] != value:
+        if key in given and composed[0][key] != value:
             raise UsageError(f"{alias} and {key} both set {key}, and they disagree. Keep one.")
         composed = [{**settings, key: value} for settings in composed]
+    if (at_once := hydra.aliases.get("workers", ("", None))[1]) and "concurrency" not in given:
+        composed = [{**settings, "concurrency": at_once} for settings in composed]  # Hydra's jobs are episodes
     combinations = _resolve(composed, seed_is_swept=seed_axis is not None)
     for key in (*run_keys, "seed"):
         if any(settings.get(key) != combinations[0].get(key) for settings in combinations):

@@ -1,5 +1,6 @@
 """Keeps keys out of the configuration, which is stored with the results."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 
@@ -8,8 +9,11 @@ from symexp.core.errors import UsageError
 KEY_ADVICE = (
     "Put the key in an environment variable or in .env, and give only the variable's name: model.api_key_env=MY_KEY."
 )
-_SECRET_NAME = re.compile(r"(^|[._-])(api.?key|key|secret|password|authorization|token|credentials)$", re.I)
+_SECRET_NAME = re.compile(
+    r"(^|[._-])(api.?key|key|secret|password|auth|authorization|bearer|cookie|token|credentials)$", re.I
+)
 _NOT_SECRET = re.compile(r"(cache_key|[eb]os_token|pad_token|per_token)$", re.I)
+_SHORTEST_SURE_KEY = 20  # a shorter stand-in could be part of a model's name
 
 
 def names_a_secret(key: str) -> bool:
@@ -20,6 +24,14 @@ def refuse_secrets(settings: object) -> None:
     for path in _paths(settings):
         if names_a_secret(path):
             raise UsageError(f"{path} would write a key to disk. {KEY_ADVICE}")
+
+
+def refuse_known_keys(model_settings: object) -> None:
+    """Catches a key under any name, as long as it is also in the environment."""
+    text = repr(model_settings)
+    for name, value in os.environ.items():
+        if len(value) >= _SHORTEST_SURE_KEY and value in text and names_a_secret(name):
+            raise UsageError(f"A model setting holds the value of {name}, which would be written to disk. {KEY_ADVICE}")
 
 
 def _paths(values: object) -> Iterator[str]:

@@ -75,7 +75,8 @@ class GridCell:
 
     @cached_property
     def label(self) -> str:
-        changed = {} if self.alpha == episode_file.DEFAULT_ALPHA else {"alpha": self.alpha}
+        usual = {"name": f"{self.exploration}_{self.dag}", "alpha": episode_file.DEFAULT_ALPHA}
+        changed = {key: value for key, value in (("name", self.env), ("alpha", self.alpha)) if value != usual[key]}
         settings = " ".join(f"{key}={canonical(value)}" for key, value in (changed | self._changed_knobs).items())
         return f"{self.exploration}_{self.dag} {settings}".strip()
 

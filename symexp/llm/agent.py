@@ -44,8 +44,8 @@ class ChatAgent(Generic[Observed, Action]):
         self._t += 1
         turn = dialogue.turn(observation)
         reply = self._ask(turn)
-        reading = read_reply(reply.text, dialogue.answer_field)
-        if reading.cut_off or reply.finish_reason == "length":
+        reading = read_reply(reply.text, dialogue.answer_field, at_token_limit=reply.finish_reason == "length")
+        if reading.cut_off:
             self._truncated_replies += 1
             self._warn(
                 "a reply was cut off at the token limit, and one without an answer is an invalid step. "

@@ -44,6 +44,9 @@ class Supervisor(Protocol):
 
     def settle(self, spent: float) -> None: ...
 
+    def billed(self, cost: float | None) -> None:
+        """For a call that brought no usable reply."""
+
     def retrying(self, kind: Kind, message: str) -> None: ...
 
     def stop_model(self, reason: str) -> None: ...
@@ -101,7 +104,10 @@ class Caller:
             return self._retrying(self._request, request)
         except CallFailed as failure:
             if failure.kind is Kind.OVERFLOW:
-                raise ContextOverflow from None
+                if request.t > 1 or self._line.spec.max_tokens is None:
+                    raise ContextOverflow from None
+                # Not the model's doing, so it must not be stored as an episode that it failed to solve.
+                failure = CallFailed(Kind.FATAL, f"not even the first prompt fits ({failure}). Lower model.max_tokens.")
             raise ProviderError(self._give_up(failure, self._tries)) from None
 
     def _request(self, request: Request) -> Reply:
@@ -117,10 +123,7 @@ class Caller:
             except CallFailed as failure:
                 if failure.kind in (Kind.RATE_LIMITED, Kind.TIMED_OUT):
                     line.gate.slow_down(ticket)
-                if estimate:
-                    if failure.kind not in (Kind.TIMED_OUT, Kind.LOST):
-                        journal.append("refused")
-                    supervisor.settle(self.spent)
+                self._account_for(failure, estimate)
                 raise
         line.gate.speed_up()
         line.failed_episodes = 0
@@ -128,6 +131,14 @@ class Caller:
             self._tokens_per_character = reply.input_tokens / size
             line.longest_output = max(line.longest_output or 0, reply.output_tokens)
         return reply
+
+    def _account_for(self, failure: CallFailed, estimate: float) -> None:
+        if failure.broken:
+            self._journal.append("broken", reply=vars(failure.broken))
+            self._supervisor.billed(failure.broken.cost)
+        elif estimate and failure.kind not in (Kind.TIMED_OUT, Kind.LOST):
+            self._journal.append("refused")
+        self._supervisor.settle(self.spent)
 
     def _estimate(self, size: int) -> float:
         line = self._line
@@ -167,7 +178,9 @@ class Caller:
             message, hopeless = (f"{message}. The provider asks for a wait of {failure.retry_after:.0f} s.", True)
         elif failure.kind in _RETRIED:
             message = f"{message}, after {tries.failures} tries."
-        self._line.failed_episodes += 1
+        # If earlier prompts of this episode were accepted, the refusal is of this prompt and not of the model.
+        if failure.kind is not Kind.REJECTED or not (failure.broken or self._journal.record.answers):
+            self._line.failed_episodes += 1
         if hopeless or self._line.failed_episodes >= _FAILED_EPISODES_TO_STOP:
             self._supervisor.stop_model(message)
         return message

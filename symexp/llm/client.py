@@ -33,16 +33,24 @@ def accepted_sampling(spec: ModelSpec, defaults: Mapping[str, float]) -> dict[st
             f"{spec.title} does not take these settings: {refusal} "
             "Change model.temperature, model.max_tokens or model.params."
         )
-    return spec.sampling({key: value for key, value in defaults.items() if not _refusal(spec, {key: value} | chosen)})
+    kept = {key: value for key, value in defaults.items() if not _refusal(spec, {key: value} | chosen)}
+    # litellm lets this pair through, but Claude takes no temperature or top-p of ours while it thinks.
+    thinking = _translated(spec, chosen).get("thinking") or {"type": "disabled"}
+    return spec.sampling({} if "claude" in spec.model_id and thinking != {"type": "disabled"} else kept)
+
+
+def _translated(spec: ModelSpec, sampling: Mapping[str, Any]) -> dict[str, Any]:
+    provider, _, model = litellm_name(spec.model_id).partition("/")
+    translate = load_litellm().get_optional_params
+    return dict(translate(model, custom_llm_provider=provider, base_model=spec.base_model, **sampling))
 
 
 def _refusal(spec: ModelSpec, sampling: Mapping[str, Any]) -> str | None:
-    litellm = load_litellm()
-    provider, _, model = litellm_name(spec.model_id).partition("/")
     try:
-        litellm.get_optional_params(model, custom_llm_provider=provider, base_model=spec.base_model, **sampling)
-    except litellm.BadRequestError as error:
-        return str(error.message).removeprefix("litellm.UnsupportedParamsError: ").partition("To drop")[0].strip()
+        _translated(spec, sampling)
+    except Exception as error:  # a value of the wrong shape can raise anything
+        message = str(getattr(error, "message", error)).removeprefix("litellm.UnsupportedParamsError: ")
+        return message.partition("To drop")[0].strip(" .\n") + "."
     return None
 
 
@@ -82,15 +90,11 @@ class Client:
         if not response.choices:
             raise CallFailed(Kind.SERVER_ERROR, "the response holds no choices")
         choice = response.choices[0]
-        details = getattr(choice, "provider_specific_fields", None) or {}
-        ending = str(details.get("native_finish_reason", choice.finish_reason)).lower()
-        if ending in _BROKEN_ENDINGS or details.get("error") or choice.finish_reason == "content_filter":
-            raise CallFailed(Kind.LOST, f"the provider broke off the reply ({self._endpoint.clean(ending)})")
         text, reasoning = choice.message.content, getattr(choice.message, "reasoning_content", None)
         if reasoning and (whole := wire.content()) not in (None, text):
             text, reasoning = whole, None  # litellm had moved a <think> block out of the reply
         clean = self._endpoint.clean
-        return Reply(
+        reply = Reply(
             text=text and clean(text),
             finish_reason=choice.finish_reason,
             reasoning=reasoning and clean(reasoning),
@@ -99,6 +103,13 @@ class Client:
             latency=latency,
             **self._usage(response),
         )
+        details = getattr(choice, "provider_specific_fields", None) or {}
+        ending = clean(str(details.get("native_finish_reason", choice.finish_reason)).lower())
+        if choice.finish_reason == "content_filter":
+            raise CallFailed(Kind.REJECTED, f"the provider withheld the reply ({ending})", broken=reply)
+        if ending in _BROKEN_ENDINGS or details.get("error"):
+            raise CallFailed(Kind.LOST, f"the provider broke off the reply ({ending})", broken=reply)
+        return reply
 
     def _usage(self, response: Any) -> dict[str, Any]:
         usage = getattr(response, "usage", None)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from symexp.core.errors import UsageError
-from symexp.core.secrets import names_a_secret
+from symexp.core.secrets import names_a_secret, refuse_known_keys
 from symexp.llm.keys import read_key
 from symexp.llm.library import load_litellm
 from symexp.llm.providers import has_provider, litellm_name, provider_of
@@ -18,10 +18,13 @@ _SHORTEST_SECRET = 8  # masking a stand-in such as "x" would mangle replies
 
 def locate(spec: ModelSpec) -> ModelSpec:
     """Name the provider and the address outright, so that nothing in the environment redirects a call unseen."""
+    refuse_known_keys(spec.model_dump())
     if spec.backend == "local":
         return spec
     litellm = load_litellm()
     name, api_base = spec.model_id, spec.api_base
+    if not has_provider(name) and spec.api_key_env == "AZURE_API_KEY":
+        name = f"azure/{name}"
     if not has_provider(name) and api_base is None:
         provider = litellm.model_cost.get(name, {}).get("litellm_provider")
         if provider not in litellm.provider_list:

@@ -7,8 +7,10 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
+from symexp.core.chat import Reply
 from symexp.llm.endpoint import Endpoint
 from symexp.llm.keys import key_variable
+from symexp.llm.providers import has_provider
 
 _LONGEST_DETAIL = 400
 _OVERFLOW = re.compile(
@@ -37,10 +39,12 @@ class Kind(Enum):
 
 
 class CallFailed(Exception):
-    def __init__(self, kind: Kind, message: str, retry_after: float | None = None) -> None:
+    def __init__(self, kind: Kind, message: str, retry_after: float | None = None, broken: Reply | None = None) -> None:
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
+        self.broken = broken
+        """A reply that came, and was billed, but that the provider had broken off."""
 
 
 def classify(error: Exception, endpoint: Endpoint, *, sent: bool) -> CallFailed:
@@ -98,7 +102,10 @@ def _fix(status: int | None, text: str, retry_after: float | None, endpoint: End
     if status == 403:
         return f"{key_fix}, and that it may use this model."
     if status in (404, 405):
-        return "Check model.name and model.api_base. An OpenAI-compatible address usually ends in /v1."
+        name = endpoint.spec.model_id
+        prefixed = endpoint.spec.api_base and not endpoint.spec.api_key_env and has_provider(name)
+        hint = f" If the server knows its model as {name}, use model.name=openai/{name}." if prefixed else ""
+        return f"Check model.name and model.api_base. An OpenAI-compatible address usually ends in /v1.{hint}"
     return None
 
 

@@ -51,7 +51,7 @@ class Record:
             self.lost += self.pending
             self.pending = entry["estimate"]
             return
-        if entry["event"] == "reply":
+        if entry["event"] in ("reply", "broken"):
             reply = entry["reply"]
             self.settled += self.pending if reply["cost"] is None else reply["cost"]
             if reply["cost"] is None and reply["input_tokens"] is not None:

@@ -21,16 +21,21 @@ class Reading(NamedTuple):
     spoken: str
     """The reply without its thinking."""
     cut_off: bool
-    """The reply ended while the model was still thinking."""
+    """The reply ended at the token limit, or while the model was still thinking."""
 
 
-def read_reply(text: str | None, field: str) -> Reading:
-    spoken, *unfinished = _THINKING_OPENS.split(_THINKING_CLOSES.split(text or "")[-1], maxsplit=1)
+def read_reply(text: str | None, field: str, *, at_token_limit: bool = False) -> Reading:
+    *thoughts, rest = _THINKING_CLOSES.split(text or "")
+    spoken, *unfinished = _THINKING_OPENS.split(rest, maxsplit=1)
     spoken = spoken.strip()
     if unfinished:
         return Reading(None, spoken, True)
+    # A chat template may have opened the thinking itself, and then an answer amid cut-off prose is only a draft.
+    is_prose = " " in spoken and not spoken.startswith(("{", "```")) and not spoken.endswith(("}", "```"))
+    if at_token_limit and is_prose and not thoughts:
+        return Reading(None, "", True)
     answers = _answers(spoken, field)
-    return Reading(answers[-1] if answers else _bare_answer(spoken, field), spoken, False)
+    return Reading(answers[-1] if answers else _bare_answer(spoken, field), spoken, at_token_limit)
 
 
 def _answers(text: str, field: str) -> list[object]:

@@ -50,8 +50,9 @@ def fit_families(results: Results, labels: Mapping[str, str]) -> list[Fit]:
 
 def _fit(family: str, episodes: pl.DataFrame, missing: pl.DataFrame, labels: Mapping[str, str]) -> Fit:
     systems = episodes["system_id"].n_unique()
-    # With a repeat missing, those that are there are more likely the ones that were solved early.
-    finished = episodes.join(missing, on=["system_id", "cell", "seed"], how="anti", maintain_order="left")
+    # A repeat that one system lacks is left out for all: those that are there tend to be the ones solved early.
+    lacking = missing.join(episodes, on="system_id", how="semi")
+    finished = episodes.join(lacking, on=["cell", "seed", "repeat"], how="anti", maintain_order="left")
     shared = finished.filter(pl.col("system_id").n_unique().over("world_id") == systems)
     cells = cell_means(shared)
     totals = system_means(cells)

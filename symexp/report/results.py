@@ -10,7 +10,7 @@ from symexp.core.errors import UsageError
 from symexp.store.folder import Folder
 from symexp.store.loader import load
 
-_PLAN_COLUMNS = ["episode_id", "system_id", "cell", "seed", "agent", "prompt", "model", "config"]
+_PLAN_COLUMNS = ["episode_id", "system_id", "cell", "seed", "repeat", "agent", "prompt", "model", "config"]
 
 
 @dataclass(frozen=True)

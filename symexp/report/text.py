@@ -74,7 +74,7 @@ def unfinished_text(results: Results) -> str:
     done, missing = results.episodes.height, results.missing.height
     return (
         f"only {done:,} of {done + missing:,} planned episodes are done. Solved episodes end first, "
-        "so these figures may flatter. Run the sweep again to finish it."
+        "so these figures may flatter. Run the sweep again to finish it, or delete its file in plans/ to give it up."
     )
 
 

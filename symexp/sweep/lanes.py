@@ -6,7 +6,8 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -16,8 +17,10 @@ import joblib
 import psutil
 
 from symexp.store.batch import Batch
+from symexp.store.folder import read_file
 from symexp.store.index import Index
 from symexp.sweep.board import STOP_ALL
+from symexp.sweep.fair_queue import FairQueue
 from symexp.sweep.job import failed_job, run_job
 from symexp.sweep.plan import Plan, chunks
 from symexp.sweep.setup import Episode
@@ -54,13 +57,35 @@ class LaneRunner:
         if lane.batched:
             size = max(_SMALLEST_BATCH, min(_LARGEST_BATCH, math.ceil(to_do / lane.slots / 4)))
         episodes = (episode for episode in lane.plan if episode.episode_id not in self._stored)
-        waiting = chunks(episodes if lane.batched else sorted(episodes, key=self._is_new), size)
         slots = min(lane.slots, math.ceil(to_do / size))
-        self._run_surviving_deaths(waiting, lane.backend, slots)
+        ordered = episodes if lane.batched else self._by_urgency(episodes)
+        if lane.backend == "threading":
+            self._run_on_threads(ordered, slots)
+        else:
+            self._run_surviving_deaths(chunks(ordered, size), lane.backend, slots)
 
-    def _is_new(self, episode: Episode) -> bool:
-        """Money already spent on an episode shows in the results only once it ends, so those go first."""
-        return not self._context.folder.journal(episode.episode_id).exists()
+    def _by_urgency(self, episodes: Iterable[Episode]) -> list[Episode]:
+        """Started episodes first, since money is sunk in them; but last any that keep failing and block others."""
+        folder = self._context.folder
+        tried = (read_file(file, ["episode_id"])["episode_id"].to_pylist() for file in folder.files("attempts"))
+        failures = Counter(chain.from_iterable(tried))
+
+        def urgency(episode: Episode) -> tuple[bool, bool]:
+            return failures[episode.episode_id] > 1, not folder.journal(episode.episode_id).exists()
+
+        return sorted(episodes, key=urgency)
+
+    def _run_on_threads(self, episodes: Iterable[Episode], slots: int) -> None:
+        # Under a cap, a quick model that ran ahead would spend on worlds that the others will never reach.
+        queue = FairQueue(episodes, keep_order=self._context.max_cost is not None)
+
+        def work() -> None:
+            for episode in queue:
+                if self._context.board.flag(STOP_ALL) is not None:
+                    return
+                self._collect(run_job(self._context, [episode]))
+
+        joblib.Parallel(slots, "threading", batch_size=1)(joblib.delayed(work)() for _ in range(slots))
 
     def _run_surviving_deaths(self, waiting: Iterator[list[Episode]], backend: Backend, slots: int) -> None:
         """One dead process breaks joblib's whole pool, so start another on what had not come back."""

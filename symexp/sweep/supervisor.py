@@ -120,6 +120,9 @@ class EpisodeSupervisor:
             self._reached = True
             self._board.raise_flag(self._reached_flag)
 
+    def billed(self, cost: float | None) -> None:
+        self._board.post("reply", episode=self._episode_id, cost=cost, share=0)
+
     def retrying(self, kind: Kind, message: str) -> None:
         action = "paused until it is back" if kind is Kind.UNREACHABLE else "retrying"
         self._board.post("retry", topic=f"{self._title} {kind.name}", text=f"{self._title}: {message}; {action}.")

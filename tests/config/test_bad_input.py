@@ -60,7 +60,7 @@ MISTAKES = [
     ("hydra/job_logging=disabled", "would have no effect"),
     ("-m hydra.sweep.dir=a out=b", "they disagree"),
     ("--config-dir nowhere", "is not a folder"),
-    ("--nonsense", "See --help"),
+    ("--api-key=sk-123 sk-456", "There is no flag --api-key. See --help"),
 ]
 
 

@@ -86,17 +86,23 @@ def test_the_command_line_narrows_an_experiment_which_needs_no_dash_m(cli):
 
 def test_launcher_and_sweep_dir_take_effect(cli):
     assert expanded("hydra/launcher=joblib", "hydra.launcher.n_jobs=3").options["workers"] == 3
+    assert expanded("hydra.launcher.n_jobs=3").options["concurrency"] == 3
+    assert expanded("hydra.launcher.n_jobs=3", "concurrency=9").options["concurrency"] == 9
     assert expanded("hydra.launcher.n_jobs=-1").options["workers"] is None
     assert expanded("hydra/launcher=basic").options["workers"] == 1
     cli.run("-m", "agent=lapse", "hydra/launcher=joblib", "hydra.sweep.dir=runs/${now:%Y}", "hydra.job.chdir=false")
     assert len(list(Path().glob("runs/2???/episodes/*.parquet"))) == 1
 
 
+def test_a_name_that_looks_like_a_number_stays_as_typed():
+    assert expanded("out=1.10").options["out"] == "1.10"
+
+
 def test_options_of_your_own_and_a_warning_for_a_shadowed_one(cli):
     write("my conf/env/tiny.yaml", "defaults: [base/grid, _self_]\nname: tiny\ntasks: 2")
     write("my conf/agent/lapse.yaml", "name: mine")
     result = cli.run("--config-dir", "my conf", "-m", "env=glob(t*)", "agent=lapse")
-    assert (only_episode()["env"], only_episode()["cell"]) == ("tiny", "low_easy tasks=2")
+    assert (only_episode()["env"], only_episode()["cell"]) == ("tiny", 'low_easy name="tiny" tasks=2')
     assert "lapse.yaml is ignored" in result.err
 
 

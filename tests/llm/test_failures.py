@@ -12,6 +12,7 @@ from symexp.llm.caller import Caller
 from symexp.llm.gate import Gate
 from tests.support.server import HANG, Http, Say, error, good_player
 from tests.support.tables import has_rows, only_episode, table
+from tests.support.worlds import cell
 
 GEMINI_MINUTE_LIMIT = error(429, "You exceeded your current quota.", details=[{"retryDelay": "0.01s"}])
 
@@ -32,7 +33,6 @@ def waits(monkeypatch):
         Http(503),
         Say("left", "error"),
         Say("left", "abort"),
-        Say(None, "content_filter"),
         GEMINI_MINUTE_LIMIT,
     ],
     ids=repr,
@@ -105,6 +105,50 @@ def test_a_request_that_is_refused_by_itself_fails_only_its_episode(cli, provide
     provider.answer = lambda call: error(400, "This prompt was flagged.") if call.number == 2 else good_player(call)
     cli.run("-m", "seed=0,1,2", "concurrency=1", *provider.model(), expect=1)
     assert (table("episodes").height, table("attempts").height, provider.repeats()) == (2, 1, 0)
+
+
+@pytest.mark.parametrize("refusal", [error(400, "This prompt was flagged."), Say("left", "content_filter")], ids=repr)
+def test_prompts_that_are_always_refused_do_not_hold_up_the_other_episodes(cli, provider, refusal):
+    goals = [cell().world(seed).world.goal.name for seed in range(3)]
+
+    def answer(call):
+        flagged = call.step == 2 and any(goal in call.messages[-1]["content"] for goal in goals)
+        return refusal if flagged else good_player(call)
+
+    provider.answer = answer
+    cli.run("-m", "seed=range(3)", *provider.model(), expect=1)
+    cli.run("-m", "seed=range(5)", "concurrency=1", *provider.model(), expect=1)
+    assert (sorted(table("episodes")["seed"]), provider.repeats()) == ([3, 4], 3)
+
+
+def test_episodes_that_keep_failing_go_last(cli, provider):
+    provider.answer = lambda call: Http(500) if call.step == 2 else good_player(call)
+    for _ in range(2):
+        cli.run(*provider.model("model.retries=0"), expect=1)
+    provider.answer, before = good_player, len(provider.calls)
+    cli.run("-m", "seed=0,1", "concurrency=1", *provider.model())
+    assert provider.calls[before].step == 1
+
+
+def test_a_model_that_makes_us_wait_does_not_hold_up_another(cli, provider):
+    goals, all_started = set(), threading.Event()
+
+    def answer(call):
+        if call.body["model"] == "slow":
+            return good_player(call) if all_started.wait(timeout=60) else Http(401)
+        goals.add(call.messages[1]["content"])
+        if len(goals) == 5:
+            all_started.set()
+        return good_player(call)
+
+    provider.answer = answer
+    cli.run("-m", "seed=range(5)", "env.alpha=0.5", "concurrency=2", *provider.model(name="slow,quick"))
+
+
+def test_a_token_limit_that_leaves_no_room_is_not_stored_as_the_models_failure(cli, provider):
+    provider.answer = lambda _: error(400, "max_tokens is too large. This model's maximum context length is 8192.")
+    assert "Lower model.max_tokens" in cli.run(*provider.model("model.max_tokens=8192"), expect=1).err
+    assert not has_rows("episodes")
 
 
 def test_a_model_that_keeps_failing_is_stopped_before_its_whole_queue_fails(cli, provider):

@@ -65,6 +65,21 @@ def test_unreadable(text):
     assert action_in(text) is None
 
 
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ('Hmm, maybe {"action":"left"}? No, that is a wall, so', None),
+        ('{"action": "up"} and that is because', "up"),
+        ('I choose {"action": "up"}', "up"),
+        ('hmm</think>So {"action": "up"} it is, because', "up"),
+        ("up", "up"),
+    ],
+)
+def test_at_the_token_limit_a_draft_is_not_an_answer(text, answer):
+    reading = read_reply(text, "action", at_token_limit=True)
+    assert (reading.answer, reading.cut_off) == (answer, True)
+
+
 @pytest.mark.parametrize("unit", ["{", '{"a":', '{"action":', "<think>", "```", '{"action":"up', ", action "])
 def test_a_model_stuck_in_a_loop_does_not_stall_the_reader(unit):
     assert action_in(unit * 3000) is None

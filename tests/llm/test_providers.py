@@ -11,7 +11,7 @@ from tests.support.server import RESET, Http, Say, error, good_player
 from tests.support.tables import everything_stored, only_episode, table
 
 KEY = "sk-test-0123456789abcdef"
-AZURE = ["model=azure", "model.name=azure/my-deployment", "model.base_model=azure/gpt-4.1"]
+AZURE = ["model=azure", "model.name=my-deployment", "model.base_model=azure/gpt-4.1"]
 # overrides, key variable, path, key header, and dollars per million fresh, cached and output tokens
 FORMATS = {
     "openai": (["model=gpt-4.1"], "OPENAI_API_KEY", "/chat/completions", "authorization", (2, 0.5, 8)),
@@ -100,7 +100,8 @@ def test_models_check_makes_one_tiny_call_for_each_model_with_a_key(cli, provide
     assert [call.body["max_tokens"] for call in provider.calls] == [16, 16, 16]
     assert (result.code, result.out.count("answered"), result.out.count("failed")) == (1, 2, 1)
     assert KEY not in result.out + result.err
-    assert cli("models", "--check", *provider.model()).code == 0
+    assert cli("models", "--check", "experiment=memory", *provider.model()).code == 0
+    assert len(provider.calls) == 4
 
 
 @pytest.mark.parametrize(
@@ -138,6 +139,26 @@ def test_only_the_tasks_default_is_dropped_for_a_model_that_refuses_it(cli, prov
     assert "does not take temperature=0" in result.err
     assert "temperature" not in provider.calls[0].body
     assert "temperature" not in table("calls")["params"][0]
+
+
+def test_claude_gets_no_default_temperature_while_it_thinks(cli, provider, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    claude = ["model=claude-haiku-4.5", f"model.api_base={provider.url}", "env.alpha=0.1"]
+    cli.run(*claude, "model.params.reasoning_effort=low")
+    cli.run(*claude)
+    assert [("thinking" in call.body, "temperature" in call.body) for call in provider.calls] == [
+        (True, False),
+        (False, True),
+    ]
+    assert "model.params" in cli.refused(
+        "run", *provider.model("model.params.response_format=json", name="openai/gpt-4.1")
+    )
+
+
+def test_a_key_from_the_environment_is_refused_under_any_name(cli, provider, monkeypatch):
+    monkeypatch.setenv("MY_KEY", KEY)
+    message = cli.refused("run", *provider.model("model.params.extra_headers.X-Pass=${oc.env:MY_KEY}"))
+    assert ("the value of MY_KEY" in message, KEY in message) == (True, False)
 
 
 def test_a_private_server_is_not_sent_the_openai_key_unasked(cli, provider, monkeypatch):

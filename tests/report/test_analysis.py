@@ -17,7 +17,14 @@ from symexp.store.batch import Rows
 
 def episode(system, cell="a", seed=0, success=True, error=0.1, **more):
     return {
-        **{"system_id": system, "cell": cell, "seed": seed, "world_id": f"{cell}{seed}", "success": success},
+        **{
+            "system_id": system,
+            "cell": cell,
+            "seed": seed,
+            "repeat": 0,
+            "world_id": f"{cell}{seed}",
+            "success": success,
+        },
         **{"exploration_error": error, "steps": 10, "invalid_actions": 0, "model": "m" if "llm" in system else None},
         **more,
     }
@@ -86,15 +93,16 @@ def test_a_fit_uses_only_shared_worlds_and_the_families_do_not_narrow_each_other
     assert [point.name for point in points] == ["llm1 on x", "llm1 on y", "llm2 on x", "llm2 on y"]
 
 
-def test_a_world_with_a_repeat_missing_is_not_finished():
-    episodes = [episode(f"walk{n}", seed=seed) for n in range(3) for seed in range(2)]
-    assert fits_of(episodes, missing=[episode("walk0", seed=1)])[SCRIPTED].shared_worlds == 1
+def test_a_repeat_that_one_system_has_not_finished_is_left_out_for_all():
+    episodes = [episode(f"walk{n}", success=False) for n in range(3)]
+    early_winners = [episode(f"walk{n}", repeat=1) for n in (1, 2)]
+    fit = fits_of(episodes + early_winners, missing=[episode("walk0", repeat=1)])[SCRIPTED]
+    assert [point.success for point in fit.regressions["exploration"].points] == [0, 0, 0]
 
 
-def test_a_system_with_only_part_finished_worlds_does_not_drop_out_unseen():
-    episodes = [episode(f"walk{n}") for n in range(4)]
-    fit = fits_of(episodes, missing=[episode("walk0")])[SCRIPTED]
-    assert (fit.systems, fit.shared_worlds) == (4, 0)
+def test_a_system_that_never_finished_an_episode_narrows_no_fit():
+    episodes = [episode(f"walk{n}") for n in range(3)]
+    assert fits_of(episodes, missing=[episode("walk9")])[SCRIPTED].shared_worlds == 1
 
 
 def test_families_too_small_to_fit_alone_are_fitted_together():

@@ -77,6 +77,13 @@ def test_requests_that_timed_out_count_and_refused_ones_do_not(cli, provider):
         assert len(provider.calls) == 2  # each is reckoned at about $0.02
 
 
+def test_a_reply_that_was_broken_off_counts_at_its_real_cost(cli, provider):
+    provider.answer = lambda _: Say("thinking...", "error", usage=(500, 4000))
+    result = cli.run("max_cost=0.1", *provider.model(*PRICES), expect=1)
+    assert len(provider.calls) == 1
+    assert numbers(line_of(result.out, "Spent"))[0] == pytest.approx(bill(provider), abs=0.006)
+
+
 def test_replies_without_usage_count_at_their_estimate(cli, provider):
     provider.answer = lambda call: Say(good_player(call).text, usage=None)
     cli.run("max_cost=0.05", *provider.model(*PRICES), expect=1)

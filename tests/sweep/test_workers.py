@@ -30,7 +30,7 @@ def test_an_agent_that_raises_is_a_failed_try_and_the_others_go_on(cli):
     assert set(table("steps")["episode_id"]) == set(table("episodes")["episode_id"])
     assert (attempt["status"], attempt["message"]) == ("agent_error", "RuntimeError: the agent broke")
     assert "agents.py" in attempt["traceback"]
-    assert re.search(r"agent_error for random_walk on low_easy, seed 5 .*the agent broke", result.err)
+    assert re.search(r"agent_error for Raising on low_easy, seed 5 .*the agent broke", result.err)
 
 
 def test_an_action_that_is_no_move_is_the_agents_error(cli):
