@@ -1,5 +1,7 @@
 """`python -m symexp.run`: overrides in, a plan out, and the plan played."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -13,6 +15,7 @@ __all__: list[str] = []
 
 def main(arguments: Sequence[str]) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    atexit.register(gc.freeze)  # a last collection over litellm's objects would add a second to Ctrl-C
     sys.exit(exit_code(lambda: _run(arguments)))
 
 

@@ -1,5 +1,6 @@
 """How commands speak to the user."""
 
+import io
 import math
 import sys
 from collections.abc import Callable
@@ -25,6 +26,8 @@ def tell(text: str) -> None:
 
 def exit_code(command: Callable[[], int]) -> int:
     """Run a command: 0 on success, 1 when work failed or stopped early, 2 for bad usage or input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that cannot show ² or a user's name
     try:
         return command()
     except (UsageError, StorageError) as error:

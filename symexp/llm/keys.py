@@ -1,6 +1,7 @@
 """Finds the key that a model needs."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import dotenv
@@ -23,7 +24,8 @@ def load_env_file(file: Path) -> None:
         encoding = "utf-16" if file.read_bytes()[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
         for name, value in dotenv.dotenv_values(file, encoding=encoding, interpolate=False).items():
             if value and os.environ.get(name, "") in ("", _from_file.get(name)):
-                os.environ[name] = _from_file[name] = value
+                with suppress(UnicodeEncodeError):  # no key has a character that the locale lacks
+                    os.environ[name] = _from_file[name] = value
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot read {file} ({type(error).__name__}). Save it as readable UTF-8 text.") from None
 

@@ -10,6 +10,7 @@ import pytest
 
 from symexp.llm.caller import Caller
 from symexp.llm.gate import Gate
+from tests.support.commands import wait_until
 from tests.support.server import HANG, Http, Say, error, good_player
 from tests.support.tables import has_rows, only_episode, table
 from tests.support.worlds import cell
@@ -191,6 +192,7 @@ def test_concurrency_falls_under_rate_limits(cli, provider):
         if provider.in_flight > 3:
             refused.append(call)
             return Http(429)
+        wait_until(lambda: refused)
         time.sleep(0.05)
         return good_player(call)
 

@@ -13,6 +13,7 @@ from symexp.report.means import cell_means, system_means
 from symexp.report.regression import Line, NoLine, Point, Regression
 from symexp.report.results import Results
 from symexp.store.batch import Rows
+from tests.support.commands import finish
 
 
 def episode(system, cell="a", seed=0, success=True, error=0.1, **more):
@@ -153,3 +154,9 @@ def test_a_folder_without_results_says_what_to_do(cli):
     cli.run("agent=random_walk", "agent._target_=tests.support.agents.Raising", "out=multirun/mine", expect=1)
     assert "These hold results: multirun/mine" in cli.refused("analyze")
     assert "no finished episode (1 planned, 1 failed tries)" in cli.refused("analyze", "multirun/mine")
+
+
+def test_a_terminal_that_knows_only_ascii(cli):
+    cli.run("-m", "agent=lapse", "agent.explore_lapse=0.2,0.6,1", "seed=0,1")
+    result = finish(cli.spawn("-m", "symexp", "analyze", env={"PYTHONIOENCODING": "ascii"}))
+    assert (result.code, "R\\xb2" in result.out) == (0, True), result

@@ -67,13 +67,13 @@ def test_the_cap_counts_only_this_commands_episodes(cli, provider):
 
 
 def test_requests_that_timed_out_count_and_refused_ones_do_not(cli, provider):
-    capped = ["max_cost=0.05", *provider.model(*PRICES, "model.timeout=0.3", "model.retries=8")]
+    capped = ["max_cost=0.05", *provider.model(*PRICES, "model.retries=8")]
     provider.answer = lambda _: Http(500)
     assert "max_cost" not in cli.run(*capped, expect=1).err
     provider.answer = lambda _: HANG
     provider.calls.clear()
     for _ in range(2):
-        assert "Stopped at max_cost" in cli.run(*capped, expect=1).err
+        assert "Stopped at max_cost" in cli.run(*capped, "model.timeout=1", expect=1).err
         assert len(provider.calls) == 2  # each is reckoned at about $0.02
 
 

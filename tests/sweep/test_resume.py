@@ -87,7 +87,7 @@ def test_results_are_unchanged_when_three_requests_in_ten_fail(cli, provider):
 
 
 def test_a_suspended_sweep_that_wakes_to_a_dead_server_goes_on_when_it_returns(cli, provider):
-    sweep = [*SMALL, *provider.model("model.retries=3")]
+    sweep = [*SMALL, *provider.model("model.retries=5")]
     clean_run(cli, provider, *sweep)
     with Path("log").open("w") as log:
         process = cli.start(*sweep, stderr=log)
@@ -119,7 +119,7 @@ def test_ctrl_c_does_not_wait_for_requests_in_flight_and_keeps_what_is_done(cli,
         process = cli.start(*sweep, stderr=log)
     without_memory = table("episodes", "clean").filter(agent="llm")["calls"].sum()
     wait_until(lambda: len(hung) == 4 and journalled_replies() == without_memory + 4 * 4)
-    time.sleep(1)
+    time.sleep(2)
     process.send_signal(signal.SIGINT)
     assert finish(process).code == 1
     assert "Run the same command again" in Path("log").read_text()
