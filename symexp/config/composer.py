@@ -96,6 +96,8 @@ class Composer:
         while depth < len(path) - 1 and isinstance(node.get(path[depth]), dict):
             node, depth = node[path[depth]], depth + 1
         known = [".".join([*path[:depth], name]) for name in node if name not in ("hydra", "_target_")]
+        if path[0] == "model" and path[-1] in plain(self.compose(["model=api"]))["model"]:
+            return f"{key} is a setting of served models, and this one is local. Add model=api."
         chosen = next((f" for {line}" for line in choices if line.startswith(f"{path[0]}=")), "")
         return f"There is no setting {key}{chosen}. {suggest(key, known)}"
 

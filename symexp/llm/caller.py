@@ -60,6 +60,7 @@ class Line:
     client: Client
     gate: Gate
     longest_output: int | None = None
+    replies: int = 0
     failed_episodes: int = 0
     """Since the last reply."""
 
@@ -70,7 +71,10 @@ class Line:
 
 @dataclass
 class _Tries:
+    replies_at_last_try: int
     failures: int = 0
+    excused: int = 0
+    """Rate limits met while other episodes got replies: this one is queueing, not failing."""
     probes: int = 0
     outage_seconds: float = 0.0
     """Counted in waits, not by the clock, so that a sleeping laptop uses none of it."""
@@ -84,7 +88,7 @@ class Caller:
         self._journal = journal
         self._supervisor = supervisor
         self._tokens_per_character = 1 / _CHARACTERS_PER_TOKEN
-        self._tries = _Tries()
+        self._tries = _Tries(line.replies)
         self._retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda error: getattr(error, "kind", None) in _RETRIED),
             wait=lambda state: self._wait(_failure(state), self._tries),
@@ -99,7 +103,7 @@ class Caller:
         return self._journal.record.spent(self._line.client.price)
 
     def complete(self, request: Request) -> Reply:
-        self._tries = _Tries()
+        self._tries = _Tries(self._line.replies)
         try:
             return self._retrying(self._request, request)
         except CallFailed as failure:
@@ -121,16 +125,23 @@ class Caller:
             try:
                 reply = line.client.complete(request)
             except CallFailed as failure:
-                if failure.kind in (Kind.RATE_LIMITED, Kind.TIMED_OUT):
-                    line.gate.slow_down(ticket)
+                self._ease_off(failure, ticket)
                 self._account_for(failure, estimate)
                 raise
         line.gate.speed_up()
+        line.replies += 1
         line.failed_episodes = 0
         if reply.input_tokens is not None and reply.output_tokens is not None:
             self._tokens_per_character = reply.input_tokens / size
             line.longest_output = max(line.longest_output or 0, reply.output_tokens)
         return reply
+
+    def _ease_off(self, failure: CallFailed, ticket: int) -> None:
+        gate = self._line.gate
+        if failure.kind is Kind.RATE_LIMITED and not self._wait_is_too_long(failure):
+            gate.close_for(failure.retry_after or (self._line.spec.retry_wait if gate.limit == 1 else 0))
+        if failure.kind in (Kind.RATE_LIMITED, Kind.TIMED_OUT):
+            gate.slow_down(ticket)
 
     def _account_for(self, failure: CallFailed, estimate: float) -> None:
         if failure.broken:
@@ -155,13 +166,15 @@ class Caller:
             tries.outage_seconds += wait
             return float(wait)
         tries.failures += 1
+        tries.excused += failure.kind is Kind.RATE_LIMITED and self._line.replies > tries.replies_at_last_try
+        tries.replies_at_last_try = self._line.replies
         backoff = unit * min(2 ** min(tries.failures - 1, 10), _LONGEST_WAIT)
         return float(max(backoff, (failure.retry_after or 0) + unit))
 
     def _gives_up(self, failure: CallFailed, tries: _Tries) -> bool:
         spec = self._line.spec
         if failure.kind is not Kind.UNREACHABLE:
-            return tries.failures > spec.retries or self._wait_is_too_long(failure)
+            return tries.failures - tries.excused > spec.retries or self._wait_is_too_long(failure)
         # An address that has never answered is more likely a typo than an outage.
         patience = spec.max_outage if self._supervisor.model_reached else _FIRST_CONTACT_SECONDS
         return tries.outage_seconds > min(patience, spec.max_outage)

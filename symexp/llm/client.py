@@ -73,7 +73,7 @@ class Client:
         arguments = self._arguments
         if self._spec.backend == "local":
             arguments = arguments | local.arguments(self._spec, request)
-            wire.body = dict(self._sampling)
+            wire.body = dict(self._sampling)  # there is no HTTP request to record
         started = time.perf_counter()
         try:
             # Copies, since litellm edits messages in place for some providers.

@@ -62,6 +62,9 @@ def classify(error: Exception, endpoint: Endpoint, *, sent: bool) -> CallFailed:
 
     if "ContextWindowExceededError" in names or (status != 429 and _OVERFLOW.search(text)):
         return CallFailed(Kind.OVERFLOW, detail)
+    if endpoint.spec.backend == "local":
+        cause = str(causes[-1]).strip().partition("\n")[0][:_LONGEST_DETAIL]
+        return CallFailed(Kind.FATAL, f"it cannot run ({cause}). Check model.name, model.device and free memory.")
     if names & {"ConnectError", "ConnectTimeout"}:
         address = endpoint.spec.api_base or "the provider"
         return CallFailed(Kind.UNREACHABLE, f"cannot connect to {address} ({endpoint.clean(str(causes[-1]))})")

@@ -1,6 +1,7 @@
 """How many calls one model may have in flight."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -17,13 +18,14 @@ class Gate:
         self.limit = float(most)
         self._in_flight = 0
         self._cuts = 0
+        self._opens_at = 0.0
         self._changed = threading.Condition()
 
     @contextmanager
     def slot(self, check: Callable[[], None]) -> Iterator[int]:
         """Wait for a turn, calling `check` meanwhile. Yields a ticket for `slow_down`."""
         with self._changed:
-            while self._in_flight >= int(self.limit):
+            while self._in_flight >= int(self.limit) or time.monotonic() < self._opens_at:
                 check()
                 self._changed.wait(_POLL_SECONDS)
             self._in_flight += 1
@@ -41,6 +43,11 @@ class Gate:
             if ticket == self._cuts:
                 self._cuts += 1
                 self.limit = max(1.0, min(self.limit, self._in_flight) * _CUT)
+
+    def close_for(self, seconds: float) -> None:
+        """A rate limit is on the model, so its other episodes must not take the refused one's turn."""
+        with self._changed:
+            self._opens_at = max(self._opens_at, time.monotonic() + seconds)
 
     def speed_up(self) -> None:
         with self._changed:

@@ -16,6 +16,10 @@ _RESERVED_PARAMS = frozenset(
     {"model", "messages", "stream", "n", "num_retries", "max_retries", "fallbacks", "mock_response"}
     | {"api_base", "base_url", "api_version", "base_model", "timeout", "custom_llm_provider", "logger_fn"}
 )
+_ONLY_FOR = {
+    "api": ("api_base", "api_version", "base_model", "api_key_env"),
+    "local": ("device", "threads", "max_reason_chars"),
+}
 _RESULT_FIELDS = {"backend", "name", "label", "api_base", "base_model", "on_overflow", "max_reason_chars"}
 
 
@@ -66,6 +70,10 @@ class ModelSpec(Settings):
     def _check(self) -> Self:
         if not self.name:
             raise ValueError("model.name is not set. Add the model's id, as in model.name=openai/gpt-4.1-mini.")
+        for name in _ONLY_FOR["api" if self.backend == "local" else "local"]:
+            if getattr(self, name) != type(self).model_fields[name].default:
+                fix = "Add model=api for a served model" if self.backend == "local" else "Remove it"
+                raise ValueError(f"model.{name} has no effect on this kind of model. {fix}.")
         if self.api_key_env is not None and not _VARIABLE_NAME.fullmatch(self.api_key_env):
             raise ValueError(f"model.api_key_env must be a variable's name, in capitals. {KEY_ADVICE}")
         if (self.input_price is None) != (self.output_price is None):

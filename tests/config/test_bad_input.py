@@ -47,6 +47,8 @@ MISTAKES = [
     ("prompt.strategy=go(left)", "two sets of quotes"),
     ("prompt.strategy=${nothing}", "prompt.strategy cannot be resolved"),
     ("-m seed=1,2 model.params.seed=${seed}", "refers to ${seed}"),
+    ("model.api_base=http://127.0.0.1:1", "Add model=api"),
+    ("+model.api_base=http://127.0.0.1:1", "Add model=api"),
     ("model=api", "model.name is not set"),
     ("model=api model.name=my-model", "names no provider"),
     ("model=api model.name=m model.api_base=127.0.0.1:8000", "whole address"),

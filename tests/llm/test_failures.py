@@ -50,7 +50,7 @@ def test_waits_grow_with_jitter_and_honour_retry_after(cli, provider, waits):
     later = formatdate(time.time() + 600, usegmt=True)
     faults = [
         *[Http(500)] * 8,
-        error(429, "slow down", {"Retry-After": 200}),
+        error(503, "busy", {"Retry-After": 200}),
         error(503, "busy", {"Retry-After": later}),
     ]
     provider.answer = lambda call: faults[call.number - 1] if call.number <= len(faults) else good_player(call)
@@ -200,6 +200,45 @@ def test_concurrency_falls_under_rate_limits(cli, provider):
     cli.run("-m", "seed=range(16)", "env.alpha=1", *provider.model("model.retries=100"))
     # Without a limit, each of 13 waiting episodes would be refused again and again for every reply.
     assert 0 < len(refused) < len(provider.billed) / 2
+
+
+def test_retry_after_on_a_rate_limit_holds_back_the_models_other_episodes_too(cli, provider):
+    arrivals = []
+
+    def answer(call):
+        arrivals.append(time.monotonic())
+        if call.number == 1:
+            wait_until(lambda: len(arrivals) == 2)
+            arrivals[0] = time.monotonic()
+            return error(429, "slow down", {"Retry-After": 3})
+        time.sleep(1 if call.number == 2 else 0)
+        return good_player(call)
+
+    provider.answer = answer
+    cli.run("-m", "seed=0,1", "env.alpha=0.5", *provider.model())
+    assert arrivals[2] - arrivals[0] >= 3
+
+
+def test_an_episode_that_queues_behind_others_under_a_rate_limit_does_not_run_out_of_retries(
+    cli, provider, monkeypatch
+):
+    goal, refusals = cell().world(0).world.goal.name, count(1)
+
+    def answer(call):
+        if goal in call.messages[1]["content"]:
+            return Http(429) if next(refusals) <= 4 else good_player(call)
+        time.sleep(0.02)
+        return Say("up")
+
+    def until_the_other_episode_has_had_a_reply(*_):
+        billed = len(provider.billed)
+        wait_until(lambda: len(provider.billed) > billed + 1)
+
+    provider.answer = answer
+    monkeypatch.setattr(Caller, "_sleep", until_the_other_episode_has_had_a_reply)
+    monkeypatch.setattr(Gate, "slow_down", lambda *_: None)
+    cli.run("-m", "seed=0,1", "env.alpha=10", *provider.model("model.retries=1"))
+    assert not has_rows("attempts")
 
 
 def test_the_gate_cuts_once_for_a_burst_and_recovers():

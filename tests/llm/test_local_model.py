@@ -100,3 +100,8 @@ def test_another_architecture_from_a_folder_with_a_short_context_and_no_system_r
     Path("empty").mkdir()
     assert "no .safetensors weights" in cli.refused("run", "model.name=empty")
     assert "model.device=abacus" in cli.refused("run", "model.name=mine", "model.device=abacus")
+
+    shutil.copytree("mine", "cut")
+    Path("cut/model.safetensors").write_bytes(Path("mine/model.safetensors").read_bytes()[:100])
+    result = cli.run("model.name=cut", expect=1)
+    assert ("Stopped cut: it cannot run" in result.err, "retrying" in result.err) == (True, False)

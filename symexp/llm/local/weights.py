@@ -53,7 +53,7 @@ def _snapshot(name: str) -> Path:
         cause = str(error).strip().partition("\n")[0]
         raise UsageError(
             f"Cannot get the model {name} from the Hugging Face Hub ({cause}). Check model.name, which may also "
-            "be a folder, and the network. A gated model needs HF_TOKEN."
+            "be a folder, and the network. A gated model needs HF_TOKEN, and a served one needs model=api."
         ) from None
 
 
