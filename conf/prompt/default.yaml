@@ -5,7 +5,7 @@ reasoning: false  # true: ask for a reason before the answer
 
 grid:
   rules: |-
-    You are on a grid that you cannot see. Activate the goal task in as few steps as you can. Steps are limited.
+    You are on a grid, and know only what the turns tell you. Activate the goal task in as few steps as you can. Steps are limited.
 
     Moving:
     - A position is (x,y). Up is y+1, down is y-1, right is x+1, left is x-1.
