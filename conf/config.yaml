@@ -10,6 +10,7 @@ defaults:
 seed: 0                # draws the world and the agent's random choices
 repeats: 1             # runs on each world
 out: multirun/default  # the results folder; runs accumulate in it
+export: null           # files to write for each episode: png, pdf, gif, json, a list such as [png,json], or all
 workers: null          # processes for scripted agents and local models; null: one for each core
 concurrency: 64        # calls in flight to served models
 cluster: null          # a Dask scheduler's address, such as tcp://HOST:8786

@@ -1,5 +1,6 @@
 """The `symexp` command. Each subcommand imports its work only when it runs."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,21 @@ from symexp.core.terminal import exit_code
 __all__: list[str] = []
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+class _Rule(StrEnum):
+    benchmark = "benchmark"
+    paper = "paper"
+
+
+_RuleOption = Annotated[_Rule, typer.Option("--rule", help="What counts as an error.")]
+_ConfigDir = Annotated[Path | None, typer.Option(help="A folder of your own options.")]
+_Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KEY=VALUE", help="Keep some episodes: agent=llm, seed=0,1, 'env!=low_*', id=3fa9. Repeat for more."
+    ),
+]
 
 
 def _show_version(wanted: bool) -> None:
@@ -37,13 +53,93 @@ def _run(context: typer.Context) -> None:
 @app.command("analyze")
 def _analyze(
     out: Annotated[list[Path] | None, typer.Argument(help="Results folders. [default: multirun/default]")] = None,
+    where: _Where = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEYS", help="Name rows by model, or split them by dag, alpha and so on."),
+    ] = None,
+    compare: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Test the pairs that differ only in this, such as model.")
+    ] = None,
+    rule: _RuleOption = _Rule.benchmark,
+    report: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the report goes. [default: OUT/report]")
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one line of JSON, and write nothing without --report.")
+    ] = False,
 ) -> None:
-    """Print the matrix and the regression, and save the regression plot."""
+    """Print the matrix, the regression and the findings, and write the HTML report."""
 
     def work() -> int:
-        from symexp.report.analyze import analyze
+        from symexp.commands.analyze import analyze
+        from symexp.grid.metric import Rule
+        from symexp.report.analysis import Question
 
-        return analyze(out or [])
+        return analyze(Question(out or [], where or [], by or [], compare, Rule(rule)), as_json, report)
+
+    raise typer.Exit(exit_code(work))
+
+
+@app.command("export")
+def _export(
+    out: Annotated[Path | None, typer.Argument(help="A results folder. [default: multirun/default]")] = None,
+    where: _Where = None,
+    to: Annotated[str, typer.Option(metavar="FORMATS", help="The kinds of file to write.")] = "png,pdf,gif,json",
+) -> None:
+    """Write pictures, animations and JSON files of chosen episodes into OUT/exports."""
+
+    def work() -> int:
+        from symexp.commands.export import export_chosen
+
+        return export_chosen(out, where or [], to)
+
+    raise typer.Exit(exit_code(work))
+
+
+@app.command("score")
+def _score(
+    worlds: Annotated[str, typer.Argument(help="An episode file, a collection, a drawn map, or a folder.")],
+    trajectories: Annotated[
+        list[Path], typer.Argument(help="JSON Lines or CSV with map_id and moves, *.trajectory.json, or a folder.")
+    ],
+    alpha: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Budgets, such as 1,3. [default: each map's own]")
+    ] = None,
+    rule: _RuleOption = _Rule.benchmark,
+    agent: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who played. [default: the agent or method field]")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also store the runs in this results folder.")] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print a line of JSON for each trajectory and alpha.")
+    ] = False,
+) -> None:
+    """Score trajectories that were played elsewhere."""
+
+    def work() -> int:
+        from symexp.commands.score import score
+        from symexp.grid.metric import Rule
+
+        return score(worlds, trajectories, alpha, Rule(rule), agent, out, as_json)
+
+    raise typer.Exit(exit_code(work))
+
+
+@app.command("generate")
+def _generate(
+    overrides: Annotated[
+        list[str] | None, typer.Argument(help="env and seed as for a run, and out: a folder, a .json or a .jsonl.gz.")
+    ] = None,
+    config_dir: _ConfigDir = None,
+    _: Annotated[bool, typer.Option("-m", "--multirun", hidden=True)] = False,
+) -> None:
+    """Write worlds as episode files, or as one collection."""
+
+    def work() -> int:
+        from symexp.commands.generate import generate
+
+        return generate(overrides or [], config_dir)
 
     raise typer.Exit(exit_code(work))
 
@@ -52,12 +148,12 @@ def _analyze(
 def _models(
     overrides: Annotated[list[str] | None, typer.Argument(help="Choose models as for a run. [default: all]")] = None,
     check: Annotated[bool, typer.Option("--check", help="Make one tiny call to each model that has a key.")] = False,
-    config_dir: Annotated[Path | None, typer.Option(help="A folder of your own options.")] = None,
+    config_dir: _ConfigDir = None,
 ) -> None:
     """List the configured models, their prices and which have a key."""
 
     def work() -> int:
-        from symexp.models import show_models
+        from symexp.commands.models import show_models
 
         return show_models(overrides or [], config_dir, check)
 

@@ -5,10 +5,13 @@ import gc
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from symexp.core.errors import UsageError
 from symexp.core.terminal import exit_code, printable, tell
+
+if TYPE_CHECKING:
+    from symexp.sweep.summary import Outcome
 
 __all__: list[str] = []
 
@@ -52,10 +55,22 @@ def _run(arguments: Sequence[str]) -> int:
     if options.dry_run:
         print(printable("\n".join(describe_plan(plan, options))))
         return 0
-    outcome = execute(plan, options, ENV_FILE.absolute())
+    if not options.export:
+        return _conclude(execute(plan, options, ENV_FILE.absolute()))
+
+    from symexp.commands.export import LiveExport
+
+    exports = LiveExport(options.export, options.folder.path)
+    outcome = execute(plan, options, ENV_FILE.absolute(), exports.add)
+    code = _conclude(outcome)
+    # After Ctrl-C or a full disk, the next run writes the exports that are lacking.
+    return code if outcome.stop_reason else max(code, exports.finish(episode.episode_id for episode in plan))
+
+
+def _conclude(outcome: "Outcome") -> int:
     for line in outcome.problems():
         tell(line)
-    print(printable("\n".join(outcome.summary())))
+    print(printable("\n".join(outcome.summary())), flush=True)
     return 0 if outcome.complete else 1
 
 

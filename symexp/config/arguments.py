@@ -53,7 +53,7 @@ def help_text(composer: Composer) -> str:
     chosen = usual.hydra.runtime.choices
     groups = [
         f"  {group}: "
-        + ", ".join(f"{name} (default)" if name == chosen[group] else name for name in composer.options(group))
+        + ", ".join(f"{name} (default)" if name == chosen[group] else name for name in composer.all_options(group))
         for group in (*GROUPS, "experiment")
         if composer.options(group)
     ]

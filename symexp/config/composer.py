@@ -59,6 +59,14 @@ class Composer:
     def options(self, group: str) -> list[str]:
         return sorted({file.stem for root in self._roots for file in (root / group).glob("*.yaml")})
 
+    def nested_options(self, group: str) -> list[str]:
+        """Those in subfolders, such as semantic/pasta, which a glob without a slash leaves out."""
+        files = (file for root in self._roots for file in (root / group).glob("*/*.yaml"))
+        return sorted({f"{file.parent.name}/{file.stem}" for file in files if file.parent.name != "base"})
+
+    def all_options(self, group: str) -> list[str]:
+        return self.options(group) + self.nested_options(group)
+
     def is_group(self, key: str) -> bool:
         return any((root / key).is_dir() for root in self._roots)
 
@@ -78,7 +86,7 @@ class Composer:
         message = str(error).partition("Config search path")[0].strip()
         if missing := re.search(r"Could not find '(hydra/\w+|\w+)/(.+)'", message):
             group, option = missing.groups()
-            if options := self.options(group):
+            if options := self.all_options(group):
                 served = " For any other model, use model=api model.name=ID." if group == "model" else ""
                 return f"There is no {group} called {option}. {suggest(option, options)}{served}"
             return f"{group}={option} is not available. Leave it out."
@@ -96,6 +104,8 @@ class Composer:
         while depth < len(path) - 1 and isinstance(node.get(path[depth]), dict):
             node, depth = node[path[depth]], depth + 1
         known = [".".join([*path[:depth], name]) for name in node if name not in ("hydra", "_target_")]
+        if key == "env.path":
+            return "env.path is a setting of worlds that are read from a file. Add env=custom/file."
         if path[0] == "model" and path[-1] in plain(self.compose(["model=api"]))["model"]:
             return f"{key} is a setting of served models, and this one is local. Add model=api."
         chosen = next((f" for {line}" for line in choices if line.startswith(f"{path[0]}=")), "")

@@ -14,7 +14,7 @@ from symexp.core.secrets import KEY_ADVICE, names_a_secret
 
 _LARGEST_SWEEP = 10_000_000
 _FREE_TEXT = "prompt.strategy"
-_NAMES = ("out", "name", "label")
+_NAMES = ("out", "name", "label", "path", "ids", "split")
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,9 @@ def _axis(line: str, composer: Composer) -> Axis:
     key = name.lstrip("+~")
     if names_a_secret(key):
         raise UsageError(f"{key} would write a key to disk. {KEY_ADVICE}")
+    if key == "export" and re.fullmatch(r"\w+(,\w+)+", text):  # a list of formats, and no sweep
+        text = f"[{text}]"
+        line = f"{name}={text}"
     override = _parse(line, name)
     prefix = name.removesuffix(key)
     if key == "model.params" or key.startswith("model.params."):
@@ -67,7 +70,7 @@ def _axis(line: str, composer: Composer) -> Axis:
         raise UsageError(f"A comma would split {key} into a sweep. {_quoting_advice(name)}")
     values = _sweep_values(override, composer)
     if not values:
-        options = f" The options are: {', '.join(composer.options(key))}." if composer.is_group(key) else ""
+        options = f" The options are: {', '.join(composer.all_options(key))}." if composer.is_group(key) else ""
         raise UsageError(f"{line} matches nothing.{options or ' Give a sweep with at least one value.'}")
     return Axis(key, prefix, values, swept=True)
 
@@ -91,7 +94,8 @@ def _sweep_values(override: Override, composer: Composer) -> list[str]:
     if isinstance(sweep, Glob):
         if not composer.is_group(key):
             raise UsageError(f"glob() picks options of a config group, and {key} is not one. List the values.")
-        return sweep.filter(composer.options(key))
+        nested = any("/" in pattern for pattern in sweep.include)
+        return sweep.filter(composer.all_options(key) if nested else composer.options(key))
     if not override.is_discrete_sweep():
         raise UsageError(f"{key} cannot be swept over an interval. Use range(start,stop,step) or a list.")
     if isinstance(sweep, RangeSweep):

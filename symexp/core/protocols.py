@@ -1,7 +1,7 @@
 """What a task and an agent must provide. `chat.py` has the same for models."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar, runtime_checkable
 
 from symexp.core.chat import Dialogue, Prompt
 from symexp.core.status import Status
@@ -54,6 +54,14 @@ class World(Protocol):
     def make_env(self) -> Env[Any, Any]: ...
 
 
+@runtime_checkable
+class Informed(Protocol):
+    """An agent that is given the world. It is a yardstick, and is left out of regressions."""
+
+    def receive_world(self, world: Any) -> None:
+        """Cheap. Raises `UsageError` for a world that the agent cannot play."""
+
+
 class Cell(Protocol):
     """An env with all its world settings: each seed draws one world from it."""
 
@@ -67,7 +75,15 @@ class Cell(Protocol):
 
     @property
     def label(self) -> str:
-        """A readable name that differs whenever the settings do."""
+        """A readable name that differs whenever the settings do. Maps of one setting in a file share it."""
+
+    @property
+    def map_id(self) -> str | None:
+        """For a world that is read from a file."""
+
+    @property
+    def stream_name(self) -> str:
+        """With the seed and the repeat, it seeds the agent. It is free of the budget."""
 
     @property
     def identity(self) -> Mapping[str, object]:

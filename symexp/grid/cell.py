@@ -3,62 +3,37 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from symexp.core.chat import Prompt
-from symexp.core.digest import canonical
+from symexp.core.digest import digest
 from symexp.core.errors import UsageError, suggest
 from symexp.core.settings import Settings
 from symexp.grid import episode_file
-from symexp.grid.agents import Lapse
-from symexp.grid.dialogue import DIALOGUE_VERSION, GridDialogue
-from symexp.grid.env import GridEnv
 from symexp.grid.generator import GENERATOR_VERSION, generate
+from symexp.grid.instance import GridInstance
 from symexp.grid.knobs import DAG_LEVELS, EXPLORATION_LEVELS, Knobs
-from symexp.grid.memory import MemoryFields
-from symexp.grid.world import GridWorld
-
-
-@dataclass(frozen=True)
-class GridInstance:
-    world: GridWorld
-
-    @property
-    def world_id(self) -> str:
-        return episode_file.world_id(self.world)
-
-    @property
-    def budget(self) -> int:
-        return self.world.budget
-
-    @property
-    def spec(self) -> Mapping[str, object]:
-        return episode_file.to_episode(self.world)
-
-    def make_env(self) -> GridEnv:
-        return GridEnv(self.world)
+from symexp.grid.task import GridTask, cell_label
+from symexp.grid.world import MOST_ALPHA
 
 
 class _Levels(Settings):
     name: str | None = None
     exploration: Literal["low", "medium", "high"]
     dag: Literal["easy", "medium", "hard"]
-    alpha: float = Field(gt=0, le=1000)
+    alpha: float = Field(gt=0, le=MOST_ALPHA)
+    exploit_only: bool = False
 
 
 @dataclass(frozen=True)
-class GridCell:
-    task: ClassVar[str] = "grid"
-    sampling: ClassVar[Mapping[str, float]] = {"temperature": 0.0}
-    dialogue_version: ClassVar[int] = DIALOGUE_VERSION
-
+class GridCell(GridTask):
     env: str
     exploration: str
     dag: str
     alpha: float
     knobs: Knobs
+    exploit_only: bool
 
     @classmethod
     def read(cls, values: Mapping[str, Any]) -> Self:
@@ -71,39 +46,45 @@ class GridCell:
         chosen = {key: values[key] for key in Knobs.model_fields if values.get(key) is not None}
         knobs = Knobs.read(_level_knobs(levels.exploration, levels.dag) | chosen, "env")
         name = levels.name or f"{levels.exploration}_{levels.dag}"
-        return cls(name, levels.exploration, levels.dag, levels.alpha, knobs)
+        return cls(name, levels.exploration, levels.dag, levels.alpha, knobs, levels.exploit_only)
 
     @cached_property
     def label(self) -> str:
         usual = {"name": f"{self.exploration}_{self.dag}", "alpha": episode_file.DEFAULT_ALPHA}
         changed = {key: value for key, value in (("name", self.env), ("alpha", self.alpha)) if value != usual[key]}
-        settings = " ".join(f"{key}={canonical(value)}" for key, value in (changed | self._changed_knobs).items())
-        return f"{self.exploration}_{self.dag} {settings}".strip()
+        return cell_label(f"{self.exploration}_{self.dag}", changed | self._changed_knobs | self._mode)
+
+    @property
+    def map_id(self) -> None:
+        return None
+
+    @property
+    def stream_name(self) -> str:
+        return self.env
 
     @cached_property
     def identity(self) -> Mapping[str, object]:
         # Without defaults, so that a knob added later leaves every stored id as it is.
         levels = {"name": self.env, "exploration": self.exploration, "dag": self.dag, "alpha": self.alpha}
         knobs = self.knobs.model_dump(exclude_defaults=True)
-        return {"task": self.task, **levels, **knobs, "generator": GENERATOR_VERSION}
+        return {"task": self.task, **levels, **knobs, **self._mode, "generator": GENERATOR_VERSION}
 
     def world(self, seed: int) -> GridInstance:
         custom = bool(self._changed_knobs)
+        variant = f"-{digest(self.label)[:6]}" if " " in self.label else ""
         origin = {
-            "episode_id": f"exploration_level_{self.exploration}-task_dag_{self.dag}-s{seed:04}",
+            "episode_id": f"exploration_level_{self.exploration}-task_dag_{self.dag}{variant}-s{seed:04}",
             "exploration_level": "custom" if custom else self.exploration,
             "task_dag_difficulty": "custom" if custom else self.dag,
             "seed": seed,
             "knobs": self._authors_knobs,
             "metadata": {"generator": f"symexp/{GENERATOR_VERSION}", "cell": self.label},
         }
-        return GridInstance(generate(self.knobs, self.alpha, seed, origin))
+        return GridInstance(generate(self.knobs, self.alpha, seed, origin, self.exploit_only))
 
-    def sound_agent(self) -> Lapse:
-        return Lapse(explore_lapse=0, exploit_lapse=0)
-
-    def dialogue(self, prompt: Prompt, memory: Mapping[str, object] | None) -> GridDialogue:
-        return GridDialogue(prompt, None if memory is None else MemoryFields.read(memory, "agent.memory"))
+    @property
+    def _mode(self) -> dict[str, object]:
+        return {"exploit_only": True} if self.exploit_only else {}
 
     @cached_property
     def _changed_knobs(self) -> dict[str, Any]:

@@ -3,18 +3,18 @@
 from collections.abc import Mapping, Sequence
 
 from symexp.core.status import Status
-from symexp.grid.episode_file import graph_id
 from symexp.grid.geometry import MOVES, Position, neighbours
-from symexp.grid.metric import Walk
-from symexp.grid.observation import Observation, Sighting
+from symexp.grid.metric import Rule, Walk
+from symexp.grid.observation import Chart, Observation, Sighting
 from symexp.grid.world import GridWorld, Task
 
 
 class GridEnv:
-    def __init__(self, world: GridWorld) -> None:
+    def __init__(self, world: GridWorld, rule: Rule = Rule.BENCHMARK) -> None:
         self.world = world
+        self._rule = rule
         self._legal_moves: dict[Position, tuple[str, ...]] = {}
-        self.walk = Walk(world)
+        self.walk = Walk(world, rule)
 
     @property
     def status(self) -> Status | None:
@@ -24,8 +24,12 @@ class GridEnv:
 
     def reset(self) -> Observation:
         if self.walk.steps:
-            self.walk = Walk(self.world)
-        return self._observe(None, True)
+            self.walk = Walk(self.world, self._rule)
+        observation = self._observe(None, True)
+        if not self.world.exploit_only:
+            return observation
+        tasks = {place: self._sighting(task) for place, task in sorted(self.world.task_at.items())}
+        return observation._replace(chart=Chart(self.world.open_cells, tasks))
 
     def step(self, action: str | None) -> Observation:
         if self.status is not None:
@@ -35,7 +39,7 @@ class GridEnv:
         return self._observe(action, self.walk.move(action).valid)
 
     def scores(self) -> Mapping[str, object]:
-        return {**vars(self.walk.scores()), "graph_id": graph_id(self.world)}
+        return {**vars(self.walk.scores()), "graph_id": self.world.graph_id, "open_cells": len(self.world.open_cells)}
 
     def step_columns(self) -> Mapping[str, Sequence[object]]:
         steps = self.walk.steps

@@ -1,12 +1,10 @@
 """Worlds in the episode format of (EXPLO)²-Bench, which is also how the worlds table stores them."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 import networkx as nx
 
-from symexp.core.digest import digest
 from symexp.grid.world import GridWorld, Prerequisites, Task, budget_for
 
 DEFAULT_ALPHA = 3
@@ -14,7 +12,6 @@ _ORIGIN_FIELDS = ("episode_id", "exploration_level", "task_dag_difficulty", "see
 
 
 def to_episode(world: GridWorld) -> dict[str, object]:
-    graph = _task_graph({task.id: task.prerequisites for task in world.tasks})
     nodes = {
         task.id: {
             "indicator_id": task.id,
@@ -25,8 +22,11 @@ def to_episode(world: GridWorld) -> dict[str, object]:
         for task in world.tasks
     }
     cells = ((x, y) for x in range(world.width) for y in range(world.height))
+    origin: dict[str, Any] = dict(world.origin)
+    if world.exploit_only:
+        origin["metadata"] = {**origin.get("metadata", {}), "exploit_only": True}
     return {
-        **world.origin,
+        **origin,
         "grid": {
             "width": world.width,
             "height": world.height,
@@ -36,7 +36,7 @@ def to_episode(world: GridWorld) -> dict[str, object]:
         "task_graph": {"goal_id": world.goal_id, "nodes": nodes},
         "discovery_map": {"{},{}".format(*task.position): [task.id] for task in world.tasks},
         "hidden_budget": world.budget,
-        "required_nodes": sorted({world.goal_id, *nx.ancestors(graph, world.goal_id)}),
+        "required_nodes": sorted(world.required),
     }
 
 
@@ -51,10 +51,16 @@ def from_episode(episode: Mapping[str, Any]) -> GridWorld:
         positions.update(dict.fromkeys(task_ids, (int(x), int(y))))
     nodes = graph["nodes"]
     needs = {task: tuple(tuple(group) for group in node["prerequisites"]) for task, node in nodes.items()}
-    layers = nx.topological_generations(_task_graph(needs))
-    depths = {task: depth for depth, layer in enumerate(layers) for task in layer}
+    depths = {task: node.get("depth") for task, node in nodes.items()}
+    if None in depths.values():
+        layers = nx.topological_generations(task_graph(needs))
+        depths = {task: depth for depth, layer in enumerate(layers) for task in layer}
+    origin = {name: episode[name] for name in _ORIGIN_FIELDS if name in episode}
+    metadata = origin.get("metadata", {})
+    if "exploit_only" in metadata:
+        origin["metadata"] = {key: value for key, value in metadata.items() if key != "exploit_only"}
     tasks = tuple(
-        Task(task, node.get("visible_name", task), positions[task], needs[task], node.get("depth", depths[task]))
+        Task(task, node.get("visible_name", task), positions[task], needs[task], depths[task])
         for task, node in sorted(nodes.items())
     )
     return GridWorld(
@@ -65,24 +71,12 @@ def from_episode(episode: Mapping[str, Any]) -> GridWorld:
         tasks=tasks,
         goal_id=graph["goal_id"],
         budget=episode.get("hidden_budget", budget_for(DEFAULT_ALPHA, len(open_cells))),
-        origin={name: episode[name] for name in _ORIGIN_FIELDS if name in episode},
+        origin=origin,
+        exploit_only=metadata.get("exploit_only") is True,
     )
 
 
-def graph_id(world: GridWorld) -> str:
-    """The same for worlds that lay one task graph out on different maps."""
-    tasks = sorted((task.id, task.name, task.prerequisites) for task in world.tasks)
-    return digest(json.dumps([world.goal_id, tasks]))
-
-
-def world_id(world: GridWorld) -> str:
-    """Depends on all that affects play, budget included, and not on where the world came from."""
-    places = sorted((task.id, task.position) for task in world.tasks)
-    layout = [world.width, world.height, sorted(world.open_cells), world.start, places]
-    return digest(json.dumps([graph_id(world), layout, world.budget]))
-
-
-def _task_graph(needs: Mapping[str, Prerequisites]) -> "nx.DiGraph[str]":
+def task_graph(needs: Mapping[str, Prerequisites]) -> "nx.DiGraph[str]":
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from(needs)
     graph.add_edges_from((member, task) for task, groups in needs.items() for group in groups for member in group)

@@ -12,7 +12,7 @@ GENERATOR_VERSION = 1
 """Part of every episode id. Raise it with any change to the world that a seed gives."""
 
 
-def generate(knobs: Knobs, alpha: float, seed: int, origin: Mapping[str, object]) -> GridWorld:
+def generate(knobs: Knobs, alpha: float, seed: int, origin: Mapping[str, object], exploit_only: bool) -> GridWorld:
     # The graph's stream knows nothing of the map, so a seed has one graph at every exploration level.
     nodes = draw_graph(knobs, Stream("graph", knobs.tasks, seed))
     layout = draw_layout(knobs, Stream("layout", knobs.tasks, knobs.density, seed))
@@ -21,4 +21,6 @@ def generate(knobs: Knobs, alpha: float, seed: int, origin: Mapping[str, object]
         for node, position in zip(nodes, layout.task_positions, strict=True)
     )
     budget = budget_for(alpha, len(layout.open_cells))
-    return GridWorld(layout.width, layout.height, layout.open_cells, layout.start, tasks, GOAL_ID, budget, origin)
+    return GridWorld(
+        layout.width, layout.height, layout.open_cells, layout.start, tasks, GOAL_ID, budget, origin, exploit_only
+    )

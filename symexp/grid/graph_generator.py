@@ -27,7 +27,7 @@ def draw_graph(knobs: Knobs, rng: Stream) -> list[Node]:
     deepest = sorted(rng.shuffled(depths), key=lambda task: -depths[task])[: rng.between(*knobs.goal_arity)]
     prerequisites[GOAL_ID] = (tuple(sorted({*deepest, *(depths.keys() - needed)})),)
     depths[GOAL_ID] = max(depths.values()) + 1
-    names = _draw_names(len(depths), rng)
+    names = draw_names(len(depths), rng)
     return sorted(Node(task, name, prerequisites[task], depths[task]) for task, name in zip(depths, names, strict=True))
 
 
@@ -68,7 +68,7 @@ def _draw_group(weights: dict[str, float], knobs: Knobs, rng: Stream) -> tuple[s
     return tuple(task for task in weights if task not in left)
 
 
-def _draw_names(count: int, rng: Stream) -> list[str]:
+def draw_names(count: int, rng: Stream) -> list[str]:
     names: dict[str, None] = {}
     while len(names) < count:
         names["".join([rng.choice(NAME_CHARACTERS) for _ in range(NAME_LENGTH)])] = None

@@ -1,11 +1,8 @@
 """What an agent can work out from its observations alone."""
 
 from symexp.grid.geometry import MOVES, Position, neighbours
-from symexp.grid.observation import Observation, Sighting
+from symexp.grid.observation import Chart, Observation, Sighting
 from symexp.grid.world import satisfied
-
-# Neighbours by rising (x, y), which is how the benchmark's agents break ties.
-_WAYS = sorted(MOVES.items(), key=lambda way: way[1])
 
 
 class Knowledge:
@@ -18,9 +15,14 @@ class Knowledge:
         self.ready: dict[str, Position] = {}
         """Discovered tasks that the next visit will activate."""
 
-    def learn(self, observation: Observation) -> None:
+    def learn(self, observation: Observation) -> bool:
+        """Whether the observation held anything new."""
         position, task = observation.position, observation.task
-        if position not in self.visited:
+        if observation.chart is not None:
+            self._study(observation.chart)
+            return True
+        is_new = position not in self.visited
+        if is_new:
             self.visited.add(position)
             self.frontier.discard(position)
             for move, cell in zip(MOVES, neighbours(position), strict=True):
@@ -28,34 +30,43 @@ class Knowledge:
                     self.walls.add(cell)
                 elif cell not in self.visited:
                     self.frontier.add(cell)
-        if task is not None and self.tasks.get(position) != task:
-            self.tasks[position] = task
-            if task.active:
-                self.active.add(task.name)
-            self.ready = {
-                known.name: place
-                for place, known in self.tasks.items()
-                if not known.active and satisfied(known.prerequisites, self.active)
-            }
+        if task is None or self.tasks.get(position) == task:
+            return is_new
+        self.tasks[position] = task
+        self._update_tasks()
+        return True
 
-    def first_move(self, origin: Position, targets: set[Position], *, cross_frontier: bool) -> str | None:
-        """The first move of a shortest known route to the nearest target, the smallest (x, y) on ties.
+    def readied_by(self, name: str) -> int:
+        """How many discovered tasks would become ready if this one were activated."""
+        then_active = self.active | {name}
+        waiting = (task for task in self.tasks.values() if not task.active and task.name not in self.ready)
+        return sum(satisfied(task.prerequisites, then_active) for task in waiting)
 
-        Without `cross_frontier`, every edge of the route has a visited end.
-        """
-        first_moves: dict[Position, str | None] = {origin: None}
-        wave = [origin]
-        while wave:
-            reached = []
-            for cell in wave:
-                may_enter_frontier = cross_frontier or cell in self.visited
-                for move, (dx, dy) in _WAYS:
-                    ahead = (cell[0] + dx, cell[1] + dy)
-                    known = ahead in self.visited or (may_enter_frontier and ahead in self.frontier)
-                    if known and ahead not in first_moves:
-                        first_moves[ahead] = first_moves[cell] or move
-                        reached.append(ahead)
-            if found := targets.intersection(reached):
-                return first_moves[min(found)]
-            wave = reached
-        return None
+    def unknown_neighbours(self, cell: Position) -> int:
+        return sum(
+            not (near in self.visited or near in self.frontier or near in self.walls) for near in neighbours(cell)
+        )
+
+    def can_activate(self, name: str) -> bool:
+        """Whether the discovered tasks suffice for this one."""
+        active = set(self.active)
+        while name not in active:
+            more = {task.name for task in self.tasks.values() if satisfied(task.prerequisites, active)} - active
+            if not more:
+                return False
+            active |= more
+        return True
+
+    def _study(self, chart: Chart) -> None:
+        self.visited = set(chart.open_cells)
+        self.walls = {near for cell in chart.open_cells for near in neighbours(cell)} - chart.open_cells
+        self.tasks = dict(chart.tasks)
+        self._update_tasks()
+
+    def _update_tasks(self) -> None:
+        self.active = {task.name for task in self.tasks.values() if task.active}
+        self.ready = {
+            task.name: place
+            for place, task in self.tasks.items()
+            if not task.active and satisfied(task.prerequisites, self.active)
+        }

@@ -1,9 +1,8 @@
 """The summary that `llm_memory` is shown: what it has seen, and never a route."""
 
 from symexp.core.settings import Settings
-from symexp.grid.geometry import Position
 from symexp.grid.knowledge import Knowledge
-from symexp.grid.text import listing, place, task_facts
+from symexp.grid.text import listing, places, task_line
 
 
 class MemoryFields(Settings):
@@ -20,20 +19,16 @@ class MemoryFields(Settings):
 
 
 def summarize(known: Knowledge, goal: str, fields: MemoryFields) -> str:
-    tasks = [f"\n- {task.name} at {place(cell)}, {task_facts(task)}" for cell, task in known.tasks.items()]
+    tasks = [f"\n{task_line(cell, task)}" for cell, task in known.tasks.items()]
     lines = [
         (fields.axes, "Axes: up y+1, down y-1, right x+1, left x-1"),
         (fields.goal, f"Goal: {goal}"),
-        (fields.visited, f"Visited: {_places(known.visited)}"),
-        (fields.frontier, f"Open, not yet visited: {_places(known.frontier)}"),
-        (fields.walls, f"Walls: {_places(known.walls)}"),
+        (fields.visited, f"Visited: {places(known.visited)}"),
+        (fields.frontier, f"Open, not yet visited: {places(known.frontier)}"),
+        (fields.walls, f"Walls: {places(known.walls)}"),
         (fields.tasks, f"Discovered tasks:{''.join(tasks) or ' none'}"),
         (fields.activated, f"Activated: {listing(sorted(known.active))}"),
         (fields.ready, f"Ready to activate: {listing(sorted(known.ready))}"),
     ]
     shown = [line for wanted, line in lines if wanted]
     return "\n".join(["Memory:", *shown]) if shown else ""
-
-
-def _places(cells: set[Position]) -> str:
-    return " ".join(map(place, sorted(cells))) or "none"

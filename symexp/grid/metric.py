@@ -29,6 +29,17 @@ class Step(NamedTuple):
     """None unless the step is an error."""
 
 
+class View(NamedTuple):
+    """What the next move will be judged on."""
+
+    position: Position
+    visited: frozenset[Position]
+    frontier: frozenset[Position]
+    ready: frozenset[Position]
+    targets: frozenset[Position]
+    active: frozenset[str]
+
+
 @dataclass(frozen=True)
 class Scores:
     """A rate is None when no step counts towards it."""
@@ -70,6 +81,9 @@ class Walk:
         self._cell = self._index(world.start)
         self._visited = self._ready = 0
         self._known = 1 << self._cell
+        if world.exploit_only:
+            self._visited = self._known = self._open
+            self._ready = sum(1 << cell for cell, task in self._task_at.items() if () in task.prerequisites)
         self._progress_to(self._cell)
 
     def move(self, action: str | None) -> Step:
@@ -85,6 +99,17 @@ class Walk:
             step = Step(action, True, self.position, case, reason)
         self.steps.append(step)
         return step
+
+    def view(self) -> View:
+        sets = (self._visited, self._known ^ self._visited, self._ready, self._targets)
+        visited, frontier, ready, targets = (
+            frozenset(position for cell, position in self._position_of.items() if cells >> cell & 1) for cells in sets
+        )
+        return View(self.position, visited, frontier, ready, targets, frozenset(self.active))
+
+    @property
+    def ready_tasks(self) -> list[str]:
+        return [task.id for cell, task in self._task_at.items() if self._ready >> cell & 1]
 
     def scores(self) -> Scores:
         steps = Counter(step.case for step in self.steps)

@@ -1,5 +1,6 @@
 """All that an agent sees of a grid world."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from symexp.grid.geometry import Position
@@ -7,12 +8,19 @@ from symexp.grid.world import Prerequisites
 
 
 class Sighting(NamedTuple):
-    """The task on the agent's cell. Other tasks appear by name only."""
+    """A task as it is seen from its cell. Other tasks appear by name only."""
 
     name: str
     active: bool
     prerequisites: Prerequisites
     leads_to: tuple[str, ...]
+
+
+class Chart(NamedTuple):
+    """The whole world, which exploit-only mode shows at the start."""
+
+    open_cells: frozenset[Position]
+    tasks: Mapping[Position, Sighting]
 
 
 class Observation(NamedTuple):
@@ -23,3 +31,4 @@ class Observation(NamedTuple):
     task: Sighting | None
     last_action: str | None
     last_valid: bool
+    chart: Chart | None = None

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from symexp.grid.geometry import Position
-from symexp.grid.observation import Observation, Sighting
+from symexp.grid.observation import Chart, Observation, Sighting
 
 
 def describe(observation: Observation) -> str:
-    lines = []
+    lines = [] if observation.chart is None else _chart_lines(observation.chart)
     if not observation.last_valid:
         action = observation.last_action
         cause = f"Moving {action} is blocked" if action else "Your reply named no move in the required format"
@@ -21,6 +21,20 @@ def describe(observation: Observation) -> str:
     return "\n".join(lines)
 
 
+def _chart_lines(chart: Chart) -> list[str]:
+    return [
+        "In this game you are shown the whole map and every task, once.",
+        f"Open cells: {places(chart.open_cells)}",
+        "Tasks:",
+        *(task_line(cell, task) for cell, task in chart.tasks.items()),
+        "",
+    ]
+
+
+def task_line(cell: Position, task: Sighting) -> str:
+    return f"- {task.name} at {place(cell)}, {task_facts(task)}"
+
+
 def task_facts(task: Sighting) -> str:
     groups = [" and ".join(group) or "nothing" for group in task.prerequisites]
     needs = groups[0] if len(groups) == 1 else " or ".join(f"({group})" for group in groups)
@@ -30,6 +44,10 @@ def task_facts(task: Sighting) -> str:
 
 def place(position: Position) -> str:
     return f"({position[0]},{position[1]})"
+
+
+def places(cells: Iterable[Position]) -> str:
+    return " ".join(map(place, sorted(cells))) or "none"
 
 
 def listing(items: Iterable[str]) -> str:

@@ -1,21 +1,26 @@
 """A grid world: a map, and a graph of tasks hidden on it."""
 
+import json
 import math
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property
 
+from symexp.core.digest import digest
 from symexp.grid.geometry import Position
+
+MOST_ALPHA = 1000
 
 Prerequisites = tuple[tuple[str, ...], ...]
 """An OR of AND-groups. One empty group means that there are none."""
 
 
 def satisfied(prerequisites: Prerequisites, active: Set[str]) -> bool:
-    return any(all(member in active for member in group) for group in prerequisites)
+    return any(active >= set(group) for group in prerequisites)
 
 
+@cache
 def budget_for(alpha: float, open_cells: int) -> int:
     # By the decimal that the user wrote: as floats, 1.15 × 100 is just under 115.
     return math.floor(Fraction(str(alpha)) * open_cells)
@@ -43,6 +48,8 @@ class GridWorld:
     budget: int
     origin: Mapping[str, object] = field(default_factory=dict, compare=False)
     """Where the world came from, as fields of an episode file. It has no effect on play."""
+    exploit_only: bool = False
+    """The agent is shown everything at the start."""
 
     @cached_property
     def task_by_id(self) -> Mapping[str, Task]:
@@ -63,3 +70,24 @@ class GridWorld:
     @property
     def goal(self) -> Task:
         return self.task_by_id[self.goal_id]
+
+    @cached_property
+    def required(self) -> frozenset[str]:
+        """The goal, and every task that leads to it."""
+        found = [self.goal_id]
+        for task_id in found:
+            found += {member for group in self.task_by_id[task_id].prerequisites for member in group}.difference(found)
+        return frozenset(found)
+
+    @cached_property
+    def graph_id(self) -> str:
+        """The same for worlds that lay one task graph out on different maps."""
+        tasks = sorted((task.id, task.name, task.prerequisites) for task in self.tasks)
+        return digest(json.dumps([self.goal_id, tasks]))
+
+    @cached_property
+    def world_id(self) -> str:
+        """Depends on all that affects play, budget included, and not on where the world came from."""
+        places = sorted((task.id, task.position) for task in self.tasks)
+        layout = [self.width, self.height, sorted(self.open_cells), self.start, places]
+        return digest(json.dumps([self.graph_id, layout, self.budget, *(["exploit_only"] * self.exploit_only)]))

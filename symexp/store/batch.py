@@ -19,6 +19,9 @@ class Rows:
         self._columns: dict[str, list[object]] = {name: [] for name in self._schema.names}
         self._count = 0
 
+    def __len__(self) -> int:
+        return self._count
+
     def add(self, row: Mapping[str, object]) -> None:
         for name, value in row.items():
             column = self._columns[name]

@@ -13,6 +13,10 @@ from symexp.store.schemas import FORMAT_VERSION, SCHEMAS, VERSION_KEY
 DEFAULT_OUT = "multirun/default"
 
 
+class DamagedFile(UsageError):
+    """One file cannot be read. The rest of its folder may be sound."""
+
+
 @dataclass(frozen=True)
 class Folder:
     path: Path
@@ -28,22 +32,22 @@ class Folder:
         return self.path / ".locks" / name
 
 
-def read_file(file: Path, columns: Sequence[str] | None = None) -> pa.Table:
-    """Read one file of the table that its folder is named after."""
+def read_file(file: Path, columns: Sequence[str] | None = None, coded: Sequence[str] = ()) -> pa.Table:
+    """Read one file of the table that its folder is named after. `coded` columns hold each distinct text once."""
     table = file.parent.name
     try:
-        with pq.ParquetFile(file, page_checksum_verification=True) as parquet:
+        with pq.ParquetFile(file, read_dictionary=coded or None, page_checksum_verification=True) as parquet:
             version = (parquet.schema_arrow.metadata or {}).get(VERSION_KEY, b"")
             if version.isdigit() and int(version) > FORMAT_VERSION:
                 raise UsageError(
                     f"{file} has format {int(version)}, and this symexp reads up to {FORMAT_VERSION}. Upgrade symexp."
                 )
             if not version.isdigit() or parquet.schema_arrow.names != SCHEMAS[table].names:
-                raise UsageError(f"{file} is not a symexp {table} table. Move it out of that folder.")
+                raise DamagedFile(f"{file} is not a symexp {table} table. Move it out of that folder.")
             return parquet.read(columns, use_threads=False)
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, KeyError) as error:
         companion = f" and episodes/{file.name}" if table in ("worlds", "steps", "calls") else ""
-        raise UsageError(
+        raise DamagedFile(
             f"{file} cannot be read ({str(error).strip()}). Restore it, or move it{companion} away and run "
             "the sweep again: replies come back from the journal at no cost."
         ) from None

@@ -4,13 +4,14 @@ import inspect
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, Self, cast
 
 from pydantic import Field
 
 from symexp.core.chat import Prompt
 from symexp.core.errors import UsageError, suggest
-from symexp.core.protocols import Agent
+from symexp.core.protocols import Agent, Informed, World
 from symexp.core.settings import Settings
 from symexp.llm.agent import ChatAgent
 
@@ -42,14 +43,20 @@ class AgentSpec:
     def uses_model(self) -> bool:
         return self._class is ChatAgent
 
+    @cached_property
+    def is_informed(self) -> bool:
+        return isinstance(self._class, Informed)
+
     @property
     def identity(self) -> dict[str, Any]:
         # Our own classes go by their bare names, so that moving one changes no id.
         kind = self.target.rpartition(".")[2] if self.target.startswith("symexp.") else self.target
-        return {**self.settings, "name": self.name, "class": kind}
+        return {**self.settings, "name": self.name, "class": kind} | ({"informed": True} if self.is_informed else {})
 
-    def build(self) -> Agent[Any, Any]:
+    def build(self, world: World) -> Agent[Any, Any]:
         agent: Agent[Any, Any] = self._class(**self.settings)
+        if self.is_informed:
+            cast(Informed, agent).receive_world(world)
         return agent
 
     @property
@@ -63,7 +70,7 @@ class AgentSpec:
 
     def _try_building(self) -> None:
         try:
-            self.build()
+            self._class(**self.settings)
         except (TypeError, ValueError) as error:
             takes = inspect.signature(self._class).parameters if callable(self._class) else {}
             open_ended = any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values())

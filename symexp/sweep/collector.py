@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from symexp.core.errors import StorageError, UsageError
@@ -18,7 +18,10 @@ _TICK_SECONDS = 0.2
 
 
 class Collector:
-    def __init__(self, writer: Writer, board: Board, tally: Tally, display: Display) -> None:
+    def __init__(
+        self, writer: Writer, board: Board, tally: Tally, display: Display, on_batch: Callable[[Batch], None] | None
+    ) -> None:
+        self._on_batch = on_batch
         self._writer = writer
         self._board = board
         self._tally = tally
@@ -38,6 +41,8 @@ class Collector:
             if len(batch["episodes"]) or len(batch["attempts"]):
                 self._pending.append(batch)
                 self._pending_steps += len(batch["steps"])
+            if self._on_batch and len(batch["episodes"]):
+                self._on_batch(batch)
             if self._pending_steps >= _FLUSH_STEPS:
                 self._flush()
 

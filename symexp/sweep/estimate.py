@@ -84,7 +84,7 @@ def describe_plan(plan: Plan, options: RunOptions) -> Iterator[str]:
         done = episode.episode_id in stored
         forecast.episodes["done" if done else "to do"] += 1
         if setup.chat and not done:
-            world = (setup.cell.label, episode.seed, repr(setup.agent.settings))
+            world = (setup.columns["env_id"], episode.seed, repr(setup.agent.settings))
             sizes = rehearsals.get(world) or rehearsals.setdefault(world, _rehearse(episode))
             answered = len(journal_of(options.folder, episode.episode_id).answers)
             forecast.low.add(episode, range(answered, sizes.steps), sizes.turn, sizes.mean_note, _LOW)

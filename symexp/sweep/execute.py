@@ -1,7 +1,7 @@
 """Runs a plan from start to end."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from symexp.core.errors import StorageError, UsageError
 from symexp.core.terminal import tell
+from symexp.store.batch import Batch
 from symexp.store.index import Index
 from symexp.store.writer import Writer
 from symexp.sweep import preflight
@@ -31,7 +32,9 @@ if TYPE_CHECKING:
 _OPEN_FILES = 16_384  # each episode in flight holds a journal, a lock and a socket
 
 
-def execute(plan: Plan, options: RunOptions, env_file: Path) -> Outcome:
+def execute(
+    plan: Plan, options: RunOptions, env_file: Path, on_batch: Callable[[Batch], None] | None = None
+) -> Outcome:
     """Play the episodes that the folder lacks. Everything that can be refused is refused first."""
     folder = options.folder
     stored = Index(folder)
@@ -59,7 +62,7 @@ def execute(plan: Plan, options: RunOptions, env_file: Path) -> Outcome:
         writer.save_plan(plan.plan_id, plan.tables())
 
         tally = Tally(to_do.total())
-        with Display(tally) as display, (collector := Collector(writer, board, tally, display)).running():
+        with Display(tally) as display, (collector := Collector(writer, board, tally, display, on_batch)).running():
             runner = LaneRunner(context, stored, collector.collect)
             try:
                 for lane in lanes:

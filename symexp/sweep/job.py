@@ -75,9 +75,7 @@ class _Job:
     def play(self, episode: Episode) -> None:
         world, world_id = self._world(episode)
         env = world.make_env()
-        outcome = (
-            self._play_chat(episode, env, world.budget) if episode.setup.chat else self._play_scripted(episode, env)
-        )
+        outcome = (self._play_chat if episode.setup.chat else self._play_scripted)(episode, env, world)
         row = {**episode.columns, "world_id": world_id, "budget": world.budget, **env.scores(), **outcome}
         self._rows["episodes"].add(row | {"symexp_version": __version__})
         steps = env.step_columns()
@@ -103,7 +101,7 @@ class _Job:
     def _world(self, episode: Episode) -> tuple[World, str]:
         """Systems meet a world one after another, so the last one is worth keeping."""
         cell = episode.setup.cell
-        key = (cell, episode.seed)
+        key = (episode.setup.columns["env_id"], episode.seed)
         if self._last_world is None or self._last_world[0] != key:
             world = cell.world(episode.seed)
             world_id, spec = world.world_id, json.dumps(world.spec, separators=(",", ":"))
@@ -111,12 +109,12 @@ class _Job:
             self._last_world = key, world, world_id
         return self._last_world[1:]
 
-    def _play_scripted(self, episode: Episode, env: Env[Any, Any]) -> Mapping[str, object]:
+    def _play_scripted(self, episode: Episode, env: Env[Any, Any], world: World) -> Mapping[str, object]:
         started = time.perf_counter()
-        status = play(env, episode.setup.agent.build(), episode.agent_seed)
+        status = play(env, episode.setup.agent.build(world), episode.agent_seed)
         return {"status": status, "seconds": time.perf_counter() - started, **_NO_MODEL}
 
-    def _play_chat(self, episode: Episode, env: Env[Any, Any], budget: int) -> Mapping[str, object]:
+    def _play_chat(self, episode: Episode, env: Env[Any, Any], world: World) -> Mapping[str, object]:
         setup, episode_id = episode.setup, episode.episode_id
         assert setup.chat is not None
         model = setup.chat.model
@@ -131,7 +129,7 @@ class _Job:
 
             def on_new_reply(request: Request, reply: Reply) -> None:
                 supervisor.settle(caller.spent)
-                supervisor.replied(reply, request.t / budget)
+                supervisor.replied(reply, request.t / world.budget)
 
             recorder = Recorder(caller, journal, on_new_reply)
             drop_oldest = model.on_overflow == "drop_oldest"

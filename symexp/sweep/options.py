@@ -1,9 +1,11 @@
 """The settings that apply to a whole run."""
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from symexp.core.formats import read_formats
 from symexp.core.settings import Settings
 from symexp.store.folder import Folder
 
@@ -11,6 +13,7 @@ from symexp.store.folder import Folder
 class RunOptions(Settings):
     out: str = Field(min_length=1)
     repeats: int = Field(ge=1, le=1_000_000, strict=True)
+    export: Annotated[tuple[str, ...], BeforeValidator(lambda value: read_formats(value or (), "export"))]
     workers: int | None = Field(ge=1, strict=True)
     concurrency: int = Field(ge=1, le=4096, strict=True)
     cluster: str | None = Field(min_length=1)

@@ -14,7 +14,7 @@ from symexp.llm.endpoint import locate
 from symexp.llm.spec import ModelSpec
 from symexp.store.batch import Rows
 from symexp.sweep.agents import AgentSpec, read_prompt
-from symexp.sweep.setup import Chat, Episode, Setup, read_cell
+from symexp.sweep.setup import Chat, Episode, Setup, read_cells
 
 Item = TypeVar("Item")
 _PLAN_CHUNK = 20_000
@@ -57,18 +57,26 @@ class Plan:
 
 def make_plan(combinations: Iterable[Mapping[str, Any]], seeds: Sequence[object], repeats: int) -> Plan:
     """Check every setting. Combinations that cannot differ in their results are played once."""
-    cells, agents = _once(read_cell), _once(AgentSpec.read)
+    cells, agents = _once(read_cells), _once(AgentSpec.read)
     models = _once(lambda values: locate(ModelSpec.read(values, "model")))
     by_cell: dict[str, dict[str, Setup]] = {}
     for settings in combinations:
-        cell, agent = cells(settings["env"]), agents(settings["agent"])
-        chat = Chat(read_prompt(settings["prompt"], cell.task), models(settings["model"])) if agent.uses_model else None
-        setup = Setup(cell, agent, chat)
-        if chat:
-            setup.dialogue()  # refuses bad memory settings now, not in the first episode
-        by_cell.setdefault(cell.label, {}).setdefault(_checked_id(setup), setup)
+        agent = agents(settings["agent"])
+        env = cells(settings["env"])
+        chat = (
+            Chat(read_prompt(settings["prompt"], env[0].task), models(settings["model"])) if agent.uses_model else None
+        )
+        for cell in env:
+            setup = Setup(cell, agent, chat)
+            setup_id = _checked_id(setup)
+            by_cell.setdefault(setup.columns["env_id"], {}).setdefault(setup_id, setup)
+            # Both refuse now what they would refuse in the first episode.
+            if agent.is_informed:
+                agent.build(cell.world(0))
+            elif chat and cell is env[0]:
+                setup.dialogue()
     setups = [setup for group in by_cell.values() for setup in group.values()]
-    return Plan(setups, list(dict.fromkeys(map(_checked_seed, seeds))), repeats)
+    return Plan(setups, list(dict.fromkeys(map(checked_seed, seeds))), repeats)
 
 
 def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -96,7 +104,7 @@ def _checked_id(setup: Setup) -> str:
         raise UsageError(f"A setting cannot be stored as JSON ({error}). Use finite numbers and text.") from None
 
 
-def _checked_seed(seed: object) -> int:
+def checked_seed(seed: object) -> int:
     if isinstance(seed, bool) or not isinstance(seed, int) or not 0 <= seed < 2**63:
         raise UsageError(f"seed cannot be {seed!r}. It is a whole number from 0; for several, use -m 'seed=range(3)'.")
     return seed

@@ -1,6 +1,6 @@
 """One system in one cell: all that decides an episode but its seed and repeat."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,19 +10,38 @@ from symexp.core.digest import canonical, digest
 from symexp.core.errors import UsageError, suggest
 from symexp.core.protocols import Cell
 from symexp.grid.cell import GridCell
+from symexp.grid.file_cell import FileCell
 from symexp.llm.parsing import PARSER_VERSION
 from symexp.llm.spec import ModelSpec
 from symexp.sweep.agents import AgentSpec
 
-_CELL_READERS: dict[str, Callable[[Mapping[str, Any]], Cell]] = {GridCell.task: GridCell.read}
+
+def _grid_cells(values: Mapping[str, Any]) -> Sequence[Cell]:
+    return FileCell.read_all(values) if "path" in values else [GridCell.read(values)]
 
 
-def read_cell(values: Mapping[str, Any]) -> Cell:
+_CELL_READERS: dict[str, Callable[[Mapping[str, Any]], Sequence[Cell]]] = {GridCell.task: _grid_cells}
+
+
+def read_cells(values: Mapping[str, Any]) -> Sequence[Cell]:
+    """One, unless the env is a file of several maps."""
     settings = dict(values)
     task = str(settings.pop("task", None))
     if task not in _CELL_READERS:
         raise UsageError(f"env.task cannot be {task}. {suggest(task, _CELL_READERS)}")
     return _CELL_READERS[task](settings)
+
+
+def shared_columns(cell: Cell, system: Mapping[str, object]) -> dict[str, Any]:
+    return {
+        "system_id": digest(canonical(system)),
+        "task": cell.task,
+        "env": cell.env,
+        "cell": cell.label,
+        "env_id": digest(canonical(cell.identity)),
+        "map_id": cell.map_id,
+        "config": canonical({"env": cell.identity, **system}),
+    }
 
 
 class Chat(NamedTuple):
@@ -46,14 +65,10 @@ class Setup:
             system["model"] = self.chat.model.identity(self.cell.sampling)
             system["protocol"] = {"dialogue": self.cell.dialogue_version, "parser": PARSER_VERSION}
         return {
-            "system_id": digest(canonical(system)),
-            "task": self.cell.task,
-            "env": self.cell.env,
-            "cell": self.cell.label,
+            **shared_columns(self.cell, system),
             "agent": self.agent.name,
             "prompt": self.chat and self.chat.prompt.name,
             "model": self.chat and self.chat.model.title,
-            "config": canonical({"env": self.cell.identity, **system}),
         }
 
     @cached_property
@@ -77,7 +92,7 @@ class Episode(NamedTuple):
     @property
     def agent_seed(self) -> int:
         """Free of the budget, so that a longer episode begins as the shorter one did."""
-        return int(digest(f"{self.setup.cell.env}/{self.seed}/{self.repeat}")[:8], 16)
+        return int(digest(f"{self.setup.cell.stream_name}/{self.seed}/{self.repeat}")[:8], 16)
 
     @property
     def columns(self) -> dict[str, Any]:
@@ -86,4 +101,4 @@ class Episode(NamedTuple):
     def __str__(self) -> str:
         columns = self.setup.columns
         system = " ".join(columns[name] for name in ("agent", "model") if columns[name])
-        return f"{system} on {columns['cell']}, seed {self.seed} (episode {self.episode_id[:8]})"
+        return f"{system} on {columns['map_id'] or columns['cell']}, seed {self.seed} (episode {self.episode_id[:8]})"

@@ -10,7 +10,7 @@ from symexp.core.errors import UsageError
 from symexp.core.loop import play
 from symexp.grid.agents import Lapse
 from symexp.grid.env import GridEnv
-from symexp.grid.episode_file import from_episode, graph_id, to_episode, world_id
+from symexp.grid.episode_file import from_episode, to_episode
 from symexp.grid.metric import replay
 from tests.support.plain_scorer import STEPS, distances
 from tests.support.worlds import NINE_CELLS, cell
@@ -90,19 +90,19 @@ def test_names_hint_at_nothing():
 
 def test_one_seed_gives_one_graph_at_every_exploration_level():
     worlds = [cell(level, "hard").world(5).world for level in ("low", "medium", "high")]
-    assert (len(set(map(graph_id, worlds))), len(set(map(world_id, worlds)))) == (1, 3)
+    assert (len({world.graph_id for world in worlds}), len({world.world_id for world in worlds})) == (1, 3)
 
 
 def test_alpha_changes_the_budget_and_nothing_else():
     usual, short = cell().world(0).world, cell(alpha=0.5).world(0).world
     assert (short.open_cells, short.tasks, short.budget) == (usual.open_cells, usual.tasks, len(usual.open_cells) // 2)
-    assert world_id(short) != world_id(usual)
+    assert short.world_id != usual.world_id
 
 
 def test_a_stored_world_is_the_world_that_was_played():
     world = cell("medium", "hard").world(3).world
     stored = from_episode(json.loads(json.dumps(to_episode(world))))
-    assert (stored, world_id(stored)) == (world, world_id(world))
+    assert (stored, stored.world_id) == (world, world.world_id)
 
 
 def test_seeds_give_the_worlds_that_stored_results_rest_on():

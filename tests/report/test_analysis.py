@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import linregress
-
 from symexp.report.fits import ALL_SYSTEMS, LANGUAGE_MODELS, SCRIPTED, fit_families
 from symexp.report.labels import system_labels
 from symexp.report.means import cell_means, system_means
 from symexp.report.regression import Line, NoLine, Point, Regression
 from symexp.report.results import Results
+
 from symexp.store.batch import Rows
 from tests.support.commands import finish
 

@@ -6,10 +6,10 @@ import pandas as pd
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
+from symexp.store.loader import load
 
 from symexp.store.batch import Rows
 from symexp.store.folder import Folder
-from symexp.store.loader import load
 from symexp.store.schemas import SCHEMAS, VERSION_KEY
 from symexp.store.writer import Writer
 from tests.support.tables import OUT, table

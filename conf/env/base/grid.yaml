@@ -4,6 +4,7 @@ name: null            # null: exploration_dag
 exploration: low      # low, medium or high
 dag: easy             # easy, medium or hard
 alpha: 3              # the budget is floor(alpha × open cells) steps
+exploit_only: false   # true: the whole map and every task are shown at the start
 
 # Null takes the level's value, as listed in docs/worlds.md. A span is [least,most] or one number.
 tasks: null

@@ -1,0 +1,2 @@
+name: balanced_utility
+_target_: symexp.grid.agents.BalancedUtility

@@ -1,0 +1,2 @@
+name: dependency_greedy
+_target_: symexp.grid.agents.DependencyGreedy

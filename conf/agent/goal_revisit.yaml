@@ -1,0 +1,2 @@
+name: goal_revisit
+_target_: symexp.grid.agents.GoalRevisit

@@ -1,0 +1,2 @@
+name: online_planner
+_target_: symexp.grid.agents.OnlinePlanner

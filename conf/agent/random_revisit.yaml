@@ -1,0 +1,2 @@
+name: random_revisit
+_target_: symexp.grid.agents.RandomRevisit

@@ -1,0 +1,195 @@
+"""`symexp score`: trajectories from elsewhere in, scores out."""
+
+import json
+import math
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from symexp import __version__
+from symexp.core.digest import digest
+from symexp.core.errors import UsageError
+from symexp.core.status import Status
+from symexp.core.terminal import printable, tell
+from symexp.grid.env import GridEnv
+from symexp.grid.file_cell import FileCell
+from symexp.grid.files.maps import read_maps, stem
+from symexp.grid.files.trajectories import Trajectory, read_trajectories
+from symexp.grid.instance import GridInstance
+from symexp.grid.metric import Rule
+from symexp.grid.world import MOST_ALPHA
+from symexp.report.grid.score_table import score_lines
+from symexp.store.batch import BATCH_TABLES, Rows
+from symexp.store.folder import Folder
+from symexp.store.index import Index
+from symexp.store.writer import Writer
+from symexp.sweep.setup import shared_columns
+
+_ENV = "custom/file"
+_BATCH_STEPS = 500_000
+_NOT_PRINTED = ("graph_id", "open_cells")
+
+
+def score(
+    worlds: str,
+    paths: Sequence[Path],
+    alphas: str | None,
+    rule: Rule,
+    agent: str | None,
+    out: Path | None,
+    as_json: bool,
+) -> int:
+    """Every file is read and checked before anything is printed or written."""
+    wanted = _read_alphas(alphas)
+    maps = read_maps(worlds)
+    if not maps:
+        raise UsageError(f"{worlds} holds no map.")
+    scorer = _Scorer(list(read_trajectories(paths, maps, worlds)), wanted, agent)
+    if out is not None:
+        out = out.expanduser()
+        added, total = _store(scorer, Folder(out.absolute()))
+        tell(
+            f"Stored {added:,} episodes in {out}"
+            + (f"; {total - added:,} were there already." if added < total else ".")
+        )
+        tell(f"Next: symexp analyze {shlex.quote(str(out))}" + (" --rule paper" if rule is Rule.PAPER else ""))
+    if as_json:
+        for trajectory, cell, _, env in scorer.walks(rule):
+            print(json.dumps(_line(trajectory.fields, cell.alpha, env), allow_nan=False))
+    else:
+        rows = [
+            {**scorer.columns(trajectory, cell), "alpha": cell.alpha, **_outcome(instance, env)}
+            for trajectory, cell, instance, env in scorer.walks(rule)
+        ]
+        print(printable("\n".join(score_lines(rows))))
+    for warning in scorer.warnings():
+        tell(f"Warning: {warning}")
+    return 0
+
+
+class _Scorer:
+    def __init__(self, trajectories: Sequence[Trajectory], alphas: Sequence[float | None], agent: str | None) -> None:
+        self._trajectories, self._alphas, self._agent = trajectories, alphas, agent
+        self._maps = {trajectory.map.map_id: trajectory.map for trajectory in trajectories}
+        self._budgets = lru_cache(256)(self._find_budgets)
+        self._columns: dict[tuple[object, ...], dict[str, Any]] = {}
+        self._after_goal: dict[str, None] = {}
+        self._cut_short: dict[str, None] = {}
+
+    def walks(self, rule: Rule) -> Iterator[tuple[Trajectory, FileCell, GridInstance, GridEnv]]:
+        """Each trajectory at each budget. A walk is only extended, so read its env before asking for the next."""
+        for trajectory in self._trajectories:
+            budgets = self._budgets(trajectory.map.map_id)
+            env = GridEnv(budgets[-1][1].world, rule)
+            walk = env.walk
+            for cell, instance in budgets:
+                for move in trajectory.moves[len(walk.steps) : instance.budget]:
+                    if walk.solved:
+                        self._after_goal[str(trajectory.place)] = None
+                        break
+                    walk.move(move)
+                env.world = instance.world
+                if env.status is None:
+                    self._cut_short[str(trajectory.place)] = None
+                yield trajectory, cell, instance, env
+
+    def columns(self, trajectory: Trajectory, cell: FileCell) -> dict[str, Any]:
+        fields = trajectory.fields
+        usual = "recorded" if "source" in fields else stem(trajectory.place.path)
+        agent = str(self._agent or fields.get("agent") or fields.get("method") or usual)
+        model, prompt = (str(fields[key]) if fields.get(key) else None for key in ("model", "prompt"))
+        key = (agent, model, prompt, cell.map_id, cell.alpha)
+        if key not in self._columns:
+            named = {part: {"name": name} for part, name in (("model", model), ("prompt", prompt)) if name}
+            system = {"agent": {"name": agent, "class": "recorded"}, **named}
+            self._columns[key] = {**shared_columns(cell, system), "agent": agent, "model": model, "prompt": prompt}
+        return self._columns[key]
+
+    def warnings(self) -> Iterator[str]:
+        for places, what in (
+            (self._after_goal, "go on after the goal is activated. Those moves are not scored."),
+            (
+                self._cut_short,
+                "end before both the goal and the budget. They count as unsolved, with status abandoned.",
+            ),
+        ):
+            if places:
+                total = len(self._trajectories)
+                yield f"{len(places):,} of {total:,} trajectories {what} The first: {next(iter(places))}"
+
+    def _find_budgets(self, map_id: str) -> list[tuple[FileCell, GridInstance]]:
+        cells = [FileCell.of(self._maps[map_id], _ENV, alpha) for alpha in self._alphas]
+        return [(cell, cell.world(0)) for cell in cells]
+
+
+def _store(scorer: _Scorer, folder: Folder) -> tuple[int, int]:
+    """Gives how many episodes were new, and how many there are. Stored scores always use the benchmark rule."""
+    stored = Index(folder)
+    writer = Writer(folder, stored)
+    runs: Counter[tuple[object, ...]] = Counter()
+    rows = {table: Rows(table) for table in BATCH_TABLES}
+    worlds: set[str] = set()
+    added = total = 0
+    for trajectory, cell, instance, env in scorer.walks(Rule.BENCHMARK):
+        columns, fields = scorer.columns(trajectory, cell), trajectory.fields
+        seed = fields.get("seed") or 0
+        stated = next((fields[key] for key in ("repeat", "replicate") if fields.get(key) is not None), None)
+        # The moves are part of the id, so that another run under the same name is never taken for a stored one.
+        played = "".join(move[0] if move else "?" for move in trajectory.moves[: len(env.walk.steps)])
+        same_world, same_run = (columns["config"], seed), (columns["config"], seed, stated, played)
+        episode_id = digest(repr((*same_run, runs[same_run])))
+        repeat = runs[same_world] if stated is None else stated
+        runs.update([same_world, same_run])
+        total += 1
+        if episode_id in stored:
+            continue
+        added += 1
+        row = {"episode_id": episode_id, "seed": seed, "repeat": repeat, "symexp_version": __version__}
+        rows["episodes"].add({**columns, **row, **_outcome(instance, env)})
+        count = len(played)
+        rows["steps"].extend({"episode_id": [episode_id] * count, **env.step_columns()}, count)
+        if instance.world_id not in worlds:
+            worlds.add(instance.world_id)
+            spec = json.dumps(instance.spec, separators=(",", ":"))
+            rows["worlds"].add({"world_id": instance.world_id, "task": cell.task, "spec": spec})
+        if len(rows["steps"]) >= _BATCH_STEPS:
+            writer.commit({table: part.to_arrow() for table, part in rows.items()})
+            rows = {table: Rows(table) for table in BATCH_TABLES}
+    writer.commit({table: part.to_arrow() for table, part in rows.items()})
+    return added, total
+
+
+def _outcome(instance: GridInstance, env: GridEnv) -> dict[str, object]:
+    status = env.status or Status.ABANDONED
+    return {"world_id": instance.world_id, "budget": instance.budget, "status": status.value, **env.scores()}
+
+
+def _line(fields: Mapping[str, Any], alpha: float | None, env: GridEnv) -> dict[str, object]:
+    """An input field that has the name of one of ours is kept under `input_NAME`."""
+    scores = {key: value for key, value in env.scores().items() if key not in _NOT_PRINTED}
+    ours = {"alpha": alpha, "budget": env.world.budget, "status": env.status or Status.ABANDONED, **scores}
+    return {**{f"input_{key}" if key in ours else key: _finite(value) for key, value in fields.items()}, **ours}
+
+
+def _finite(value: object) -> object:
+    """Python writes NaN into JSON, and other readers refuse it."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _read_alphas(text: str | None) -> Sequence[float | None]:
+    if text is None:
+        return [None]
+    try:
+        alphas = sorted({float(part) for part in text.replace(";", ",").replace(",", " ").split()})
+    except ValueError:
+        alphas = []
+    if not alphas or not all(0 < alpha <= MOST_ALPHA for alpha in alphas):
+        raise UsageError(f"--alpha cannot be {text!r}. Give numbers above 0 and up to {MOST_ALPHA}, as in 0.5,1,3.")
+    return alphas

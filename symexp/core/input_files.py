@@ -1,0 +1,132 @@
+"""Reads users' files as text or JSON, within limits, however they were saved."""
+
+import codecs
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jiter
+
+from symexp.core.errors import UsageError
+
+MIB = 1 << 20
+MOST_BYTES = 512 * MIB
+_ALWAYS_UNPACKED = 64 * MIB
+_MOST_COMPRESSION = 200  # real collections unpack to about 15 times their size, and bombs to 1,000
+_GZIP_MARK = b"\x1f\x8b"
+
+
+@dataclass(frozen=True)
+class Place:
+    """A spot in a file, as a message names it."""
+
+    path: Path
+    parts: tuple[str, ...] = ()
+
+    def at(self, part: str) -> "Place":
+        return Place(self.path, (*self.parts, part))
+
+    def error(self, problem: str) -> UsageError:
+        return UsageError(f"{self}: {problem}")
+
+    def __str__(self) -> str:
+        return ", ".join([str(self.path), *self.parts])
+
+
+def read_text(path: Path, most_bytes: int = MOST_BYTES) -> str:
+    """Plain or gzipped; UTF-8, or UTF-16 with its mark. Every kind of line end becomes a line feed."""
+    data = _read_bytes(Place(path), most_bytes)
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Place(path).at(f"line {line}").error("this is not UTF-8 text. Save the file as UTF-8.") from None
+    if "\0" in text:
+        raise Place(path).error("this is not UTF-8 text, since it holds zero bytes. Save the file as UTF-8.")
+    if not text or text.isspace():
+        raise Place(path).error("the file is empty.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def looks_like_json(text: str) -> bool:
+    return re.match(r'\s*(\{\s*("|\}|$)|\[\s*([\[\]{"\d]|$))', text) is not None
+
+
+def json_records(text: str, path: Path) -> Iterator[tuple[Place, dict[str, Any]]]:
+    """The objects of JSON Lines, of a JSON list, or the one of a JSON document."""
+    for place, value in _json_values(text, Place(path)):
+        items = enumerate(value, 1) if isinstance(value, list) else [(0, value)]
+        for number, item in items:
+            where = place.at(f"item {number}") if number else place
+            if not isinstance(item, dict):
+                raise where.error(f"expected a JSON object in braces, and found {brief(item)}.")
+            yield where, item
+
+
+def brief(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:59]}…"
+
+
+def _json_values(text: str, file: Place) -> Iterator[tuple[Place, Any]]:
+    lines = re.finditer(r"^[^\S\n]*\S.*", text, re.MULTILINE)
+    first, second = next(lines), next(lines, None)
+    if second is None or not (first[0].rstrip().endswith(("}", "]")) and second[0].lstrip().startswith(("{", "["))):
+        yield file, _parse(text, file, 0)
+        return
+    for skipped, line in enumerate(io.StringIO(text)):
+        if line := line.removeprefix("\ufeff").rstrip():  # joined files keep their byte-order marks
+            yield file.at(f"line {skipped + 1}"), _parse(line, file, skipped)
+
+
+def _parse(text: str, file: Place, lines_before: int) -> Any:
+    try:
+        return jiter.from_json(text.encode(), catch_duplicate_keys=True)
+    except ValueError as error:
+        cause, _, spot = str(error).rpartition(" at line ")
+        line, _, column = spot.partition(" column ")
+        place = file.at(f"line {int(line) + lines_before}").at(f"column {column}") if line.isdigit() else file
+        if "recursion" in cause:
+            raise place.error("the JSON is nested more than 200 deep, which no real file is.") from None
+        fix = "The file may be cut off; copy it again." if cause.startswith("EOF") else "Mend it there."
+        raise place.error(f"this is not valid JSON ({(cause or str(error))[:120]}). {fix}") from None
+
+
+def _read_bytes(file: Place, most_bytes: int) -> bytes:
+    too_large = file.error(f"it holds more than the limit of {most_bytes // MIB} MiB. Split it into smaller files.")
+    try:
+        if file.path.stat().st_size > most_bytes:
+            raise too_large
+        with file.path.open("rb") as stream:
+            data = stream.read(most_bytes + 1)  # a pipe has no size
+    except OSError as error:
+        raise file.error(f"it cannot be read ({error.strerror}). Check the path.") from None
+    if len(data) <= most_bytes and data.startswith(_GZIP_MARK):
+        data = _unpacked(data, file, most_bytes)
+    if len(data) > most_bytes:
+        raise too_large
+    return data
+
+
+def _unpacked(packed: bytes, file: Place, most_bytes: int) -> bytes:
+    source, data = io.BytesIO(packed), bytearray()
+    try:
+        with gzip.GzipFile(fileobj=source) as stream:
+            while len(data) <= most_bytes and (chunk := stream.read1(MIB)):
+                data += chunk
+                if len(data) > max(_ALWAYS_UNPACKED, _MOST_COMPRESSION * source.tell()):
+                    raise file.error(
+                        f"it unpacks to over {_ALWAYS_UNPACKED // MIB} MiB and over {_MOST_COMPRESSION} times its "
+                        "size, like a gzip bomb. If you trust it, unpack it first."
+                    )
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        line = data.count(b"\n") + 1
+        cause = "is cut off" if isinstance(error, EOFError) else f"is damaged ({error})"
+        raise file.at(f"line {line}").error(f"the gzip data {cause}. Copy or download the file again.") from None
+    return bytes(data)

@@ -1,0 +1,106 @@
+"""An analysis of results folders: everything that `symexp analyze` can show."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from symexp.core.errors import UsageError
+from symexp.grid.metric import Rule
+from symexp.report.data.groups import group
+from symexp.report.data.keys import find_key
+from symexp.report.data.results import Results, load_results
+from symexp.report.data.selection import select
+from symexp.report.grid.study import GridStudy
+from symexp.report.ranking import some_of
+from symexp.report.sections import Study
+
+
+@dataclass(frozen=True)
+class Question:
+    folders: Sequence[Path] = ()
+    where: Sequence[str] = ()
+    by: Sequence[str] = ()
+    compare: str | None = None
+    rule: Rule = Rule.BENCHMARK
+
+
+class Analysis:
+    def __init__(self, question: Question) -> None:
+        self.question = question
+        stored = load_results(question.folders)
+        _need_episodes(stored, "")
+        self.results = results = select(stored, question.where, by_outcome=False)
+        _need_episodes(results, " that fits --where")
+        by = [find_key(word.strip(), results) for words in question.by for word in words.split(",") if word.strip()]
+        compared = find_key(question.compare, results) if question.compare else None
+        grid = GridStudy(group(results, by), question.rule, compared)
+        self.studies: list[Study] = [grid]
+        if compared and grid.comparisons.is_empty():
+            raise UsageError(
+                f"--compare {question.compare} finds no two runs that differ in that and in nothing else. "
+                "Without --compare, the systems and their settings are listed."
+            )
+
+    @property
+    def scope(self) -> str:
+        episodes, question = self.results.episodes, self.question
+        systems, worlds = episodes["system_id"].n_unique(), episodes["world_id"].n_unique()
+        counts = [_counted(episodes.height, "episode"), _counted(systems, "system"), _counted(worlds, "world")]
+        where = f" where {' and '.join(question.where)}" if question.where else ""
+        return "{} of {} on {}".format(*counts) + f"{where}. Errors are by the {question.rule} rule."
+
+    def findings(self) -> list[str]:
+        return [finding for study in self.studies for finding in study.findings()]
+
+    def warnings(self) -> list[str]:
+        return [*self._unfinished(), *self._mixed_worlds(), *self.results.notes, *dict.fromkeys(self.results.damage)]
+
+    def lines(self) -> Iterator[str]:
+        for study in self.studies:
+            yield from (*study.lines(), "")
+        yield f"Findings from {self.scope}"
+        yield from (f"- {finding}" for finding in self.findings())
+
+    def as_json(self) -> dict[str, object]:
+        parts = {key: value for study in self.studies for key, value in study.as_json().items()}
+        complete = self.results.missing.is_empty() and not self.results.damage
+        return {**parts, "rule": self.question.rule, "complete": complete, "warnings": self.warnings()}
+
+    def _unfinished(self) -> Iterator[str]:
+        done, missing = self.results.episodes, self.results.missing
+        if missing.height:
+            yield (
+                f"This sweep is unfinished: only {done.height:,} of {done.height + missing.height:,} planned episodes "
+                "are done. Solved episodes end first, so a system's own figures may flatter it; ranks, comparisons and "
+                "fits use shared worlds only. Run the sweep again to finish it, or delete its file in plans/ to "
+                "give it up."
+            )
+        for study in self.studies:
+            played = set(study.grouped.episodes["system"].unique())
+            if absent := [label for label in study.grouped.systems if label not in played]:
+                yield f"With no finished episode, these are in no ranking or fit: {some_of(absent)}."
+
+    def _mixed_worlds(self) -> Iterator[str]:
+        """A system's row weighs all its cells alike, which misleads when they are one world under two conditions."""
+        for study in self.studies:
+            grid = study.grouped.episodes.filter(task="grid")
+            for name in ("alpha", "exploit_only") if grid.height else ():
+                value = pl.col("cell").str.extract(rf" {name}=(\S+)")
+                if (grid.group_by("system").agg(value.n_unique())["cell"] > 1).any():
+                    yield f"Some rows average cells that differ in {name}. Add --by {name} to keep them apart."
+
+
+def _need_episodes(results: Results, fitting: str) -> None:
+    if results.episodes.is_empty():
+        folders = ", ".join(str(folder.path) for folder in results.folders)
+        advice = some_of(results.damage, 2) or "Run the sweep to its end first."
+        raise UsageError(
+            f"{folders} holds no finished episode{fitting} ({results.missing.height:,} planned, "
+            f"{results.missing['failed_tries'].sum():,} failed tries), so nothing can be computed. {advice}"
+        )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,1 @@
+"""Reads results folders, and picks and groups their episodes."""

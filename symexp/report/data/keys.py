@@ -1,0 +1,82 @@
+"""The keys that `--where`, `--by` and `--compare` take: columns, and settings of the stored configurations."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from symexp.core.errors import UsageError, suggest
+from symexp.report.data.results import Config, Results
+
+SYSTEM_PARTS = ("agent", "model", "prompt")
+OUTCOMES = ("status", "success", "world_id")
+"""Not known for an episode that is only planned."""
+IDS = ("episode_id", "system_id", "world_id")
+_COLUMNS = (*SYSTEM_PARTS, "task", "env", "cell", "map_id", "seed", "repeat", "status", "success", *IDS)
+_ALIASES = {"id": "episode_id", "episode": "episode_id", "map": "map_id"}
+_UNSTATED = {"grid": {"exploit_only": False, "names": "own"}}
+"""Settings that a stored configuration leaves out while they have these values."""
+
+
+@dataclass(frozen=True)
+class Key:
+    name: str
+    """A column, or the whole path of a setting."""
+    text: pl.Expr
+    """Its value as text, or null."""
+
+    @property
+    def short(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    @property
+    def of_system(self) -> bool:
+        return self.name.partition(".")[0] in (*SYSTEM_PARTS, "protocol", "system_id")
+
+
+def find_key(word: str, results: Results) -> Key:
+    name = _ALIASES.get(word, word)
+    if name in _COLUMNS:
+        return Key(name, pl.col(name).cast(pl.String))
+    settings = {
+        "system_id": {system_id: leaves(config) for system_id, config in results.systems.items()},
+        "env_id": {env_id: env_leaves(config) for env_id, config in results.envs.items()},
+    }
+    owners = {path: owner for owner, by_id in settings.items() for values in by_id.values() for path in values}
+    found = [name] if name in owners else sorted(path for path in owners if _abbreviates(name, path))
+    if len(found) > 1:
+        raise UsageError(f"{word} could be {' or '.join(found)}. Write it in full.")
+    if not found:
+        options = {"id", *_COLUMNS, *(path.rpartition(".")[2] for path in owners)}
+        raise UsageError(f"These results have no column or setting called {word}. {suggest(word, options)}")
+    owner = owners[found[0]]
+    texts = {one: as_text(values.get(found[0])) for one, values in settings[owner].items()}
+    return Key(found[0], pl.col(owner).replace_strict(texts, return_dtype=pl.String))
+
+
+def leaves(config: Config) -> dict[str, Any]:
+    return dict(_leaves(config, ""))
+
+
+def env_leaves(config: Config) -> dict[str, Any]:
+    return leaves({"env": {**_UNSTATED.get(config.get("task", ""), {}), **config}})
+
+
+def as_text(value: object) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def _abbreviates(word: str, path: str) -> bool:
+    """`temperature` and `model.temperature` both stand for `model.sampling.temperature`."""
+    first, _, rest = word.partition(".")
+    return path.endswith(f".{word}") or (path.startswith(f"{first}.") and path.endswith(f".{rest}"))
+
+
+def _leaves(node: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in node.items():
+        if isinstance(value, dict) and value:
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

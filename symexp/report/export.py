@@ -1,0 +1,38 @@
+"""The files of single episodes."""
+
+import json
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from symexp.core.output_files import write_files
+from symexp.report.data.episodes import Episode, stored_columns
+from symexp.report.figures.style import render, styled
+from symexp.report.stories import story_of
+
+FOLDER = "exports"
+
+
+def export(episode: Episode, formats: Collection[str], folder: Path) -> list[Path]:
+    story = story_of(episode)
+    pictures = [suffix for suffix in ("png", "pdf") if suffix in formats]
+    files = render(story.figure, pictures) if pictures else {}
+    if "gif" in formats:
+        with styled():
+            files["gif"] = story.gif()
+    if "json" in formats:
+        if episode.calls.height:
+            files["llm_trace.jsonl"] = _lines(episode.exchanges())
+        metrics = {**stored_columns(episode.row), "config": episode.config, "per_step": story.steps().to_dicts()}
+        for name, value in {**story.json_files(), "metrics": metrics}.items():
+            files[f"{name}.json"] = json.dumps(value, indent=2, sort_keys=True, allow_nan=False).encode() + b"\n"
+    paths = {folder / f"{episode.stem}.{suffix}": data for suffix, data in files.items()}
+    write_files(paths)
+    return list(paths)
+
+
+def is_exported(stem: str, formats: Collection[str], folder: Path) -> bool:
+    return all((folder / f"{stem}.{'metrics.json' if suffix == 'json' else suffix}").exists() for suffix in formats)
+
+
+def _lines(records: Iterable[object]) -> bytes:
+    return "".join(json.dumps(record) + "\n" for record in records).encode()

@@ -1,0 +1,56 @@
+"""Turns the moments of an episode into a GIF."""
+
+import io
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+MOST_FRAMES = 300
+_FRAME_MS, _LAST_FRAME_MS = 350, 3000
+_DPI = 90
+_MOST_PIXELS = 1300
+
+
+def frame_stride(steps: int) -> int:
+    return max(1, math.ceil(steps / MOST_FRAMES))
+
+
+def gif(figure: Figure, moving: Sequence[Artist], scenes: Iterable[object]) -> bytes:
+    """Each item of `scenes` is a frame of the figure as it then stands. All but `moving` is redrawn when it differs."""
+    figure.set_dpi(min(_DPI, _MOST_PIXELS / max(figure.get_size_inches())))
+    canvas = FigureCanvasAgg(figure)
+    for artist in moving:
+        artist.set_animated(True)
+    frames: list[Image.Image] = []
+    backdrop, drawn_scene = None, object()
+    for scene in scenes:
+        if scene != drawn_scene:
+            canvas.draw()  # type: ignore[no-untyped-call]
+            backdrop, drawn_scene = canvas.copy_from_bbox(figure.bbox), scene  # type: ignore[no-untyped-call]
+        canvas.restore_region(backdrop)  # type: ignore[no-untyped-call]
+        for artist in moving:
+            figure.draw_artist(artist)
+        picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")  # type: ignore[no-untyped-call]
+        # One palette for all frames, or still parts would flicker. The legend puts every colour into the first.
+        frames.append(
+            picture.quantize(palette=frames[0], dither=Image.Dither.NONE)
+            if frames
+            else picture.quantize(255, Image.Quantize.FASTOCTREE)
+        )
+    data = io.BytesIO()
+    durations = [_FRAME_MS] * (len(frames) - 1) + [_LAST_FRAME_MS]
+    frames[0].save(
+        data,
+        "GIF",
+        save_all=True,
+        append_images=frames[1:],
+        duration=durations if frames[1:] else _LAST_FRAME_MS,
+        loop=0,
+        optimize=False,
+    )
+    return data.getvalue()

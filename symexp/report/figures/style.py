@@ -1,0 +1,121 @@
+"""The look that all figures share, and how one becomes a file."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from symexp.core.terminal import printable
+from symexp.report.sections import Plot
+
+Item = TypeVar("Item")
+
+# Okabe and Ito's colours for colour-blind readers, less the yellow, which is faint on white.
+BLUE, VERMILION, GREEN, PINK, ORANGE, SKY, BLACK = COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
+)
+GREY = "#8C8C8C"
+MARKERS = "os^DvPX*"
+WIDTH = 9.5
+LINE = 0.15
+"""Inches for one line of a label."""
+MOST_PAGES = 8
+_STYLE: Any = {
+    "text.parse_math": False,  # names are text, never formulas
+    "font.size": 9,
+    "pdf.fonttype": 42,
+    "axes.titlesize": 9,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "#E8E8E8",
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Free of the user's matplotlibrc, which could turn names into TeX."""
+    defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
+    with matplotlib.rc_context({**defaults, **_STYLE}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def new_figure(height: float, width: float = WIDTH, *, fitted: bool = True) -> Figure:
+    figure = Figure(figsize=(width, height), layout="constrained" if fitted else None)
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def render(draw: Callable[[], Figure], suffixes: Sequence[str]) -> dict[str, bytes]:
+    files = {}
+    with styled():
+        figure = draw()
+        for suffix in suffixes:
+            data = io.BytesIO()
+            figure.savefig(data, format=suffix, dpi=170, metadata={"CreationDate": None} if suffix == "pdf" else None)
+            files[suffix] = data.getvalue()
+            figure.set_layout_engine("none")  # laid out once for all formats
+    return files
+
+
+def wrapped(text: str, width: int) -> str:
+    return textwrap.fill(printable(text), width, break_on_hyphens=False)
+
+
+def line_count(text: str) -> int:
+    return text.count("\n") + 1
+
+
+def label_rows(panel: Axes, labels: Sequence[str]) -> list[float]:
+    """Gives each label as much height as its lines need, from the top down, and returns their middles."""
+    middles, top = [], 0.0
+    for label in labels:
+        middles.append(top + row_lines(label) / 2)
+        top += row_lines(label)
+    panel.set_yticks(middles, labels, fontsize=8)
+    panel.set_ylim(top, 0)
+    panel.tick_params(axis="y", length=0)
+    return middles
+
+
+def row_lines(label: str) -> float:
+    return line_count(label) + 0.5
+
+
+def paged(
+    name: str,
+    description: str,
+    items: Sequence[Item],
+    draw: Callable[[Sequence[Item]], Figure],
+    room: float,
+    size: Callable[[Item], float] = lambda item: 1,
+) -> list[Plot]:
+    """As many figures as it takes for each to fit on a page."""
+    pages: list[list[Item]] = []
+    for item in items:
+        if not pages or sum(map(size, pages[-1])) + size(item) > room:
+            pages.append([])
+        pages[-1].append(item)
+    if len(pages) == 1:
+        return [Plot(name, description, partial(draw, pages[0]))]
+    rest = " The rest are in the table; choose others with --where."
+    return [
+        Plot(
+            f"{name}_{number}",
+            f"{description} Part {number} of {len(pages)}." + rest * (number == MOST_PAGES < len(pages)),
+            partial(draw, page),
+        )
+        for number, page in enumerate(pages[:MOST_PAGES], 1)
+    ]

@@ -1,0 +1,109 @@
+"""Puts the analysis of grid worlds together."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+from symexp.grid.metric import Rule
+from symexp.report.comparisons import compare, comparison_lines, comparison_table
+from symexp.report.data.groups import Grouped
+from symexp.report.data.keys import Key, find_key
+from symexp.report.grid import matrix, words
+from symexp.report.grid.fits import fit_families, points_table, regression_table
+from symexp.report.grid.steps import ERROR_KINDS, count_steps
+from symexp.report.ranking import comparison_findings, leaders
+from symexp.report.sections import Section
+from symexp.report.tables import Table, percent
+from symexp.report.totals import caveats, systems_json
+
+_COMPARED = ("success", "exploration_error", "exploitation_error")
+
+
+class GridStudy:
+    def __init__(self, grouped: Grouped, rule: Rule, compared: Key | None) -> None:
+        self._steps = count_steps(grouped, rule)
+        self.grouped = grouped = self._steps.grouped
+        self._systems, self._cells = matrix.systems_table(grouped), matrix.cells_table(grouped)
+        self._reasons = matrix.reasons_table(grouped)
+        self._fits = fit_families(grouped)
+        self.comparisons = compare(grouped, compared, find_key("env.names", grouped.results), _COMPARED)
+
+    def findings(self) -> list[str]:
+        return [
+            *leaders(self.grouped, "success", percent),
+            *comparison_findings(self.comparisons, "success", percent),
+            *words.failure_findings(self._systems.frame, self._reasons.frame),
+            *words.fit_findings(self._fits),
+        ]
+
+    def tables(self) -> list[Table]:
+        fits = [regression_table(self._fits), points_table(self._fits)]
+        comparisons = comparison_table("comparisons", self.comparisons)
+        return [self._systems, self._cells, *fits, self._reasons, self._budgets, comparisons]
+
+    def sections(self) -> list[Section]:
+        # matplotlib takes most of a second to import, and --json needs none of it.
+        from symexp.report.figures.forest import comparison_sections
+        from symexp.report.grid import plots
+        from symexp.report.grid.heat_maps import heat_maps
+
+        tables = {table.name: table for table in self.tables()}
+        rows = self._systems.frame.to_dicts()
+        notes = [f"{row['system']}: {caveat}" for row in rows for caveat in caveats(self.grouped, row)]
+        bases = [
+            " ".join(
+                [
+                    f"{fit.family.capitalize()}.",
+                    *words.fit_basis(fit),
+                    *(text for kind in ERROR_KINDS for text in words.left_out(fit, kind)),
+                ]
+            )
+            for fit in self._fits
+        ]
+        return [
+            Section(
+                "Systems",
+                [f"Brackets and bars are 95% intervals. {words.KEY}", *notes],
+                plots.systems(self._systems.frame),
+                [self._systems],
+            ),
+            Section("Regression", bases, plots.regression(self._fits), [tables["regression"], tables["points"]]),
+            Section("Cells", [], heat_maps(self.grouped, self._cells.frame), [self._cells]),
+            Section(
+                "Error reasons",
+                [
+                    " ".join(
+                        f"{name.replace('_', ' ').capitalize()}: the step {text}."
+                        for name, text in words.REASON_WORDS.items()
+                    )
+                ],
+                plots.reasons(self._reasons.frame),
+                [self._reasons],
+            ),
+            Section(
+                "Budget curves",
+                ["Agents never see the budget, so the start of an episode is what a smaller budget would have given."],
+                plots.budgets(self._budgets.frame),
+                [self._budgets],
+            ),
+            *comparison_sections(tables["comparisons"]),
+        ]
+
+    def lines(self) -> Iterator[str]:
+        yield from words.matrix_lines(self.grouped, self._systems.frame, self._cells.frame)
+        for block in (*map(words.fit_lines, self._fits), comparison_lines(self.comparisons)):
+            if lines := list(block):
+                yield from ("", *lines)
+
+    def as_json(self) -> Mapping[str, object]:
+        main, *others = self._fits
+        return {
+            "systems": systems_json(self.grouped, self._systems.frame),
+            "regression": main.as_json(),
+            "other_regressions": [fit.as_json() for fit in others],
+            "cells": self._cells.frame.to_dicts(),
+            "comparisons": self.comparisons.to_dicts(),
+        }
+
+    @cached_property
+    def _budgets(self) -> Table:
+        return matrix.budgets_table(self._steps.budget_curves())

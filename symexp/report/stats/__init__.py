@@ -1,0 +1,1 @@
+"""Estimates and tests. They know nothing of files or figures."""

@@ -1,0 +1,43 @@
+"""Two-sided tests on paired worlds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import bdtr, ndtr
+
+from symexp.report.stats.intervals import Numbers
+
+_MOST_ENUMERATED = 16
+_MOST_SAMPLED = 300
+_SAMPLES = 19_999
+_ROUNDING = 1e-12
+
+
+def mcnemar(only_first: int, only_second: int) -> float:
+    """Exact, from the worlds that one system solved and the other did not."""
+    return min(1.0, 2 * float(bdtr(min(only_first, only_second), only_first + only_second, 0.5)))
+
+
+def sign_flip(differences: Numbers) -> float:
+    """How often the sum is as far from 0 when each difference takes a random sign."""
+    sizes = np.sort(np.abs(differences[np.abs(differences) > _ROUNDING]))
+    count, observed = len(sizes), abs(differences.sum()) - _ROUNDING
+    if count <= _MOST_ENUMERATED:
+        sums = np.zeros(1)
+        for size in sizes:
+            sums = np.concatenate([sums - size, sums + size])
+        return float(np.mean(np.abs(sums) >= observed))
+    if count > _MOST_SAMPLED:
+        return min(1.0, 2 * float(ndtr(-observed / np.sqrt(np.sum(sizes**2)))))
+    signs = np.random.default_rng(0).integers(0, 2, (_SAMPLES, count), np.int8) * 2 - 1
+    return float((1 + np.sum(np.abs(signs @ sizes) >= observed)) / (1 + _SAMPLES))
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """A test that could not be made does not count against the others."""
+    made = sorted((p, at) for at, p in enumerate(p_values) if p is not None)
+    adjusted: list[float | None] = [None] * len(p_values)
+    highest = 0.0
+    for rank, (p, at) in enumerate(made):
+        adjusted[at] = highest = min(1.0, max(highest, (len(made) - rank) * p))
+    return adjusted

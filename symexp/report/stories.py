@@ -1,0 +1,37 @@
+"""What each task must tell of one episode, for the replay and for exports."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from symexp.grid.metric import Rule
+from symexp.report.data.episodes import Episode
+from symexp.report.grid.story import GridStory
+
+
+class Story(Protocol):
+    episode: Episode
+
+    @property
+    def outcome(self) -> str: ...
+
+    def steps(self) -> pl.DataFrame: ...
+
+    def figure(self, t: int | None = None) -> Figure: ...
+
+    def gif(self) -> bytes: ...
+
+    def json_files(self) -> Mapping[str, object]:
+        """By the word before `.json`."""
+
+    def world_data(self) -> Mapping[str, Any]:
+        """For the page's script."""
+
+    def replay_data(self) -> Mapping[str, Any]:
+        """For the page's script. Each of its `steps` begins with 1 for an error, then its place in `verdicts`."""
+
+
+def story_of(episode: Episode, rule: Rule = Rule.BENCHMARK) -> Story:
+    return GridStory(episode, rule)
