@@ -42,6 +42,8 @@ def test_an_install_runs_a_sweep_and_its_analysis(tmp_path, monkeypatch, provide
     assert table("episodes").height == 6
     assert "Regression of success" in run(symexp, "analyze").stdout
     assert Path("multirun/default/report/regression.png").exists()
+    assert "viewers.grid" in Path("multirun/default/report/report.html").read_text()
+    run(symexp, "run", "env=semantic/pasta", "agent=oracle", "export=png")
     assert "extra `local`" in run(symexp, "run", expect=2).stderr
     assert "extra `cluster`" in run(symexp, "run", "agent=lapse", "cluster=tcp://127.0.0.1:1", expect=2).stderr
 
@@ -52,5 +54,5 @@ def test_the_quickstart_shows_a_real_fit(tmp_path):
     episodes = table("episodes", out)
     assert set(episodes.drop_nulls("model")["agent"]) == {"llm", "llm_memory"}
     assert episodes.filter(agent="lapse")["cell"].n_unique() == 9
-    assert re.search(r"scripted agents\n(.*\n){2}  exploration\n    on log10\(error\): R² 0\.\d+, slope -", shown)
+    assert re.search(r"scripted agents\n(.*\n){2}  exploration\n    log10:  R² 0\.\d+ \[.*\], slope -", shown)
     assert str(out) in shown.splitlines()[-3]

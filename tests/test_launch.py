@@ -21,6 +21,10 @@ def test_each_experiment_takes_a_list_of_models(tmp_path, name, episodes):
     assert f"anthropic/claude-haiku-4-5: {episodes // 2} to do" in result.stdout
 
 
+def test_the_semantic_experiment_plays_four_worlds_and_their_twins(tmp_path):
+    assert "Dry run: 40 episodes" in launch("semantic.sh", "gpt-4.1", "dry_run=true", cwd=tmp_path).stdout
+
+
 def test_an_experiment_without_a_model_says_how_to_name_one(tmp_path):
     result = launch("memory.sh", cwd=tmp_path)
     assert (result.returncode, "memory.sh MODEL" in result.stderr) == (2, True)

@@ -41,7 +41,7 @@ def comparison_table(name: str, rows: pl.DataFrame) -> Table:
 
 def comparison_lines(rows: pl.DataFrame) -> Iterator[str]:
     if rows.height:
-        yield "Paired comparisons on shared worlds: first less second, with Holm's p for each metric"
+        yield "Paired comparisons on shared worlds: first minus second, with Holm's p for each metric"
     for (first, second), own in rows.group_by("first", "second", maintain_order=True):
         yield f"  {first} against {second}"
         yield from (f"    {line}" for line in Table("", "", own, _COLUMNS[2:]).lines())

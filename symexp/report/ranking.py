@@ -31,7 +31,7 @@ def leaders(grouped: Grouped, figure: str, form: Callable[[float], str]) -> Iter
         for part in dict.fromkeys(grouped.systems[label].part for label in labels):
             rivals = [label for label in labels if grouped.systems[label].part == part]
             if len(rivals) > 1:
-                yield _verdict(grouped, rivals, f"{len(rivals)} {family}" + f" at {part}" * bool(part), figure, form)
+                yield _verdict(grouped, rivals, family + f" at {part}" * bool(part), figure, form)
 
 
 def some_of(names: Sequence[str], most: int = _MOST_NAMED) -> str:
@@ -41,17 +41,18 @@ def some_of(names: Sequence[str], most: int = _MOST_NAMED) -> str:
 def _verdict(grouped: Grouped, rivals: Sequence[str], who: str, figure: str, form: Callable[[float], str]) -> str:
     shared = grouped.shared(rivals)
     if shared.is_empty():
-        return f"The {who} have no finished world in common, so they are not ranked."
+        return f"The {len(rivals)} {who} have no finished world in common, so they are not ranked."
     unfinished = grouped.results.missing["system"].is_in(rivals).any()
     count = shared["unit"].n_unique()
     worlds = f"the {count:,} worlds" if count > 1 else "the one world"
-    opening = f"{'So far, on' if unfinished else 'On'} {worlds} that all {who} have finished"
+    everyone = "both" if len(rivals) == 2 else f"all {len(rivals)}"
+    opening = f"{'So far, on' if unfinished else 'On'} {worlds} that {everyone} {who} have finished"
     scores = grouped.in_order(means(shared, ["system"], [figure])).with_columns(pl.col(figure).round(12))
     ranked = scores.sort(figure, descending=True, maintain_order=True).rows()
     (leader, best), (runner_up, next_best) = ranked[:2]
     if best == next_best:
         tied = [label for label, score in ranked if score == best]
-        who_ties = "all have" if len(tied) == len(ranked) else f"{len(tied)} share the top ({some_of(tied)}) with"
+        who_ties = "each has" if len(tied) == len(ranked) else f"{len(tied)} tie ({some_of(tied)}) at"
         return f"{opening}, none leads: {who_ties} {form(best)} {figure}."
     on_shared = replace(grouped, results=replace(grouped.results, episodes=shared))
     p = compare_pairs(on_shared, [(leader, runner_up)], [figure])["p"].item()

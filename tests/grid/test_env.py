@@ -1,11 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
-from symexp.core.loop import play
 from symexp.core.status import Status
-from symexp.grid.agents import FrontierRevisit, Lapse, RandomWalk
 from symexp.grid.env import GridEnv
 from symexp.grid.observation import Sighting
-from tests.support.worlds import NINE_CELLS, cell, drawn, moves
+from tests.support.worlds import drawn, moves
 
 
 def played(world, letters):
@@ -52,35 +52,9 @@ def test_reset_starts_afresh():
     assert (env.reset(), env.status, env.scores()["steps"]) == (seen[0], None, 0)
 
 
-def actions_of(agent, world, seed=0):
-    env = GridEnv(world)
-    play(env, agent, seed)
-    return env.walk
-
-
-def test_frontier_revisit_enters_the_smallest_new_cell_and_returns_to_ready_tasks():
-    walk = actions_of(FrontierRevisit(), drawn("G@A..", G="A"))
-    assert [step.action for step in walk.steps] == moves("LRRLL")
-    assert actions_of(FrontierRevisit(), drawn(".G @. ..")).steps[0].action == "down"
-
-
-def test_a_random_walk_is_legal_and_follows_its_seed():
-    world = cell("medium").world(0).world
-    first, again, other = (actions_of(RandomWalk(), world, seed).steps for seed in (1, 1, 2))
-    assert first == again != other
-    assert all(step.valid for step in first)
-
-
-def test_lapse_makes_no_error_when_both_rates_are_zero():
-    for levels in NINE_CELLS:
-        for seed in range(20):
-            assert actions_of(Lapse(0, 0), cell(*levels).world(seed).world).scores().union_error_count == 0
-
-
-def test_each_lapse_rate_acts_in_its_own_cases():
-    def cases_with_errors(agent):
-        walks = (actions_of(agent, cell("medium", "hard").world(seed).world, seed) for seed in range(20))
-        return {step.case for walk in walks for step in walk.steps if step.reason}
-
-    assert cases_with_errors(Lapse(0.5, 0)) == {1}
-    assert cases_with_errors(Lapse(0, 0.5)) == {2, 3, 4}
+def test_exploit_only_shows_everything_once_and_judges_every_step_as_exploitation():
+    env, seen = played(replace(drawn("G@.A", G="A"), exploit_only=True), "LRRRLLL")
+    assert (seen[0].chart.open_cells, seen[1].chart) == (env.world.open_cells, None)
+    assert seen[0].chart.tasks[3, 0] == Sighting("AAAA", False, ((),), ("GGGG",))
+    assert [(step.case, step.reason) for step in env.walk.steps] == [(3, "no_gain"), *[(3, None)] * 3, *[(2, None)] * 3]
+    assert (env.status, env.scores()["exploration_error"]) == (Status.SOLVED, None)

@@ -71,6 +71,16 @@ def test_a_reader_of_the_prompt_alone_knows_what_the_scorer_assumes(prompts, mem
     assert cases == {1, 2, 3, 4}
 
 
+def test_exploit_only_tells_the_whole_map_in_the_first_turn(prompts):
+    world = cell("medium", "hard", exploit_only=True).world(0).world
+    first, second = (messages[-1]["content"] for messages in prompts_of(world, [None], prompts["default"]))
+    lines = first.splitlines()
+    assert places(next(line for line in lines if line.startswith("Open cells"))) == world.open_cells
+    listed = {line.split()[1]: places(line) for line in lines if line.startswith("- ")}
+    assert listed == {task.name: {task.position} for task in world.tasks}
+    assert "Open cells" not in second
+
+
 def test_the_rules_that_the_scorer_relies_on_are_stated(prompts):
     for prompt in prompts.values():
         assert "You can always move between two adjacent open cells" in prompt.system

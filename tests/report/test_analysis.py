@@ -1,162 +1,210 @@
-import json
-import random
-from pathlib import Path
+"""What the analysis makes of rows with known figures."""
 
-import numpy as np
-import polars as pl
+import warnings
+
 import pytest
-from scipy.stats import linregress
-from symexp.report.fits import ALL_SYSTEMS, LANGUAGE_MODELS, SCRIPTED, fit_families
-from symexp.report.labels import system_labels
-from symexp.report.means import cell_means, system_means
-from symexp.report.regression import Line, NoLine, Point, Regression
-from symexp.report.results import Results
 
-from symexp.store.batch import Rows
-from tests.support.commands import finish
+import symexp
+from tests.support.results import episode, store
 
 
-def episode(system, cell="a", seed=0, success=True, error=0.1, **more):
-    return {
-        **{
-            "system_id": system,
-            "cell": cell,
-            "seed": seed,
-            "repeat": 0,
-            "world_id": f"{cell}{seed}",
-            "success": success,
-        },
-        **{"exploration_error": error, "steps": 10, "invalid_actions": 0, "model": "m" if "llm" in system else None},
-        **more,
+@pytest.fixture
+def analysis(cli):
+    def of(episodes, missing=(), *flags):
+        store(episodes, missing)
+        return cli.json("analyze", *flags)[0]
+
+    return of
+
+
+def report(**options):
+    with warnings.catch_warnings(action="ignore"):
+        return symexp.analyze(**options)
+
+
+def test_means_go_by_repeat_then_world_then_cell_and_drop_nulls(analysis):
+    counts = {"exploration_steps": 10, "exploration_error_count": 1, "cost": 0.5}
+    found = analysis(
+        [
+            *(
+                episode("s", "a", 0, False, error, repeat, steps=30, **counts)
+                for repeat, error in enumerate((0.0, 0.2, None))
+            ),
+            episode("s", "a", 1, error=0.5, steps=10, **counts),
+            episode("s", "a", 2, error=None, steps=20, **counts),
+            episode("s", "b", 0, error=0.9, steps=6, invalid_actions=3, **counts | {"exploration_error_count": 7}),
+        ]
+    )
+    assert [row["exploration_error"] for row in found["cells"]] == pytest.approx([0.3, 0.9])
+    expected = {
+        **{"episodes": 6, "worlds": 4, "steps": 13, "solved_steps": 10.5, "invalid_share": 0.25, "success": 5 / 6},
+        **{"exploration_error": 0.6, "exploitation_error": None, "pooled_exploration_error": 0.2},
+        **{"cost": 3, "input_tokens": None},
     }
+    assert {key: found["systems"][0][key] for key in expected} == pytest.approx(expected)
 
 
-def frame(episodes):
-    rows = Rows("episodes")
-    for row in episodes:
-        rows.add(row)
-    return pl.DataFrame(rows.to_arrow())
+def test_a_fit_uses_only_shared_worlds_and_the_families_do_not_narrow_each_other(analysis):
+    episodes = [episode(f"walk{n}", seed=seed, success=seed == 0) for n in range(3) for seed in range(4 - n)]
+    found = analysis(episodes + [episode(system, cell) for system in ("llm1", "llm2") for cell in "xy"])
+    models, (scripted,) = found["regression"], found["other_regressions"]
+    assert (models["family"], models["point"], models["exploration"]["n"]) == ("language models", "system and cell", 4)
+    assert (scripted["shared_worlds"], scripted["all_worlds"], scripted["point"]) == (2, 4, "system")
+    assert report().table("points").filter(family="scripted agents")["success"].to_list() == [0.5] * 3
 
 
-def fits_of(episodes, missing=()):
-    labels = {row["system_id"]: row["system_id"] for row in episodes}
-    return {fit.family: fit for fit in fit_families(Results(frame(episodes), frame(missing)), labels)}
+def test_a_repeat_that_one_system_has_not_finished_is_left_out_for_all(analysis):
+    episodes = [episode(f"walk{n}", success=False) for n in range(3)]
+    analysis(episodes + [episode(f"walk{n}", repeat=1) for n in (1, 2)], [episode("walk0", repeat=1)])
+    assert report().table("points")["success"].to_list() == [0, 0, 0]
 
 
-def test_means_go_by_repeat_then_world_then_cell_and_drop_nulls():
-    episodes = [
-        *(episode("s", "a", 0, error=error, success=False, steps=30) for error in (0.0, 0.2, None)),
-        episode("s", "a", 1, error=0.5, steps=10),
-        episode("s", "a", 2, error=None, steps=20),
-        episode("s", "b", 0, error=0.9, steps=6, invalid_actions=3),
+def test_a_system_that_never_finished_an_episode_is_listed_and_narrows_no_fit(analysis):
+    found = analysis([episode(f"walk{n}") for n in range(3)], [episode("walk9")])
+    assert found["regression"]["shared_worlds"] == 1
+    assert [found["systems"][-1][key] for key in ("system", "planned", "episodes", "success")] == ["walk9", 1, 0, None]
+    assert "in no ranking or fit: walk9" in found["warnings"][-1]
+
+
+def test_families_too_small_to_fit_alone_are_fitted_together(analysis):
+    assert (
+        analysis([episode(name) for name in ("llm1", "llm2", "walk1", "walk2")])["regression"]["family"]
+        == "all systems"
+    )
+
+
+def test_a_half_done_sweep_is_not_ranked_on_its_early_winners(analysis):
+    """The hare has finished only worlds that it solved. The tortoise solved those too, and more."""
+    tortoise = [episode("llm_tortoise", seed=seed, success=seed < 15) for seed in range(20)]
+    hare = [episode("llm_hare", seed=seed) for seed in range(20)]
+    found = analysis(tortoise + hare[:10], hare[10:])
+    assert [(row["success"], row["episodes"], row["planned"]) for row in found["systems"]] == [
+        (1, 10, 20),
+        (0.75, 20, 20),
     ]
-    cells = cell_means(frame(episodes))
-    assert cells["exploration_error"].to_list() == pytest.approx([0.3, 0.9])
-    (total,) = system_means(cells).to_dicts()
-    assert total == {
-        **{"system_id": "s", "episodes": 6, "steps": 13, "solved_steps": 10.5, "invalid_share": 0.25},
-        **{"success": pytest.approx(5 / 6), "exploration_error": pytest.approx(0.6), "exploitation_error": None},
-    }
-
-
-def test_both_fits_agree_with_scipy_and_treat_zeros_and_nulls_apart():
-    rng = random.Random(0)
-    pairs = [(rng.uniform(0.01, 0.6), rng.random()) for _ in range(12)]
-    regression = Regression([Point("s", None, *pair) for pair in [*pairs, (0.0, 1.0), (None, 0.5)]])
-    errors, successes = np.array(pairs).T
-    for line, n, expected in [
-        (regression.logarithmic, 12, linregress(np.log10(errors), successes)),
-        (regression.linear, 13, linregress([*errors, 0], [*successes, 1])),
-    ]:
-        assert line == Line(*map(pytest.approx, (expected.slope, expected.intercept, expected.rvalue**2)), n)
-    assert (len(regression.zeros), len(regression.undefined)) == (1, 1)
+    assert (found["complete"], "unfinished: only 30 of 40" in found["warnings"][0]) == (False, True)
+    assert (
+        report().findings[0]
+        == "So far, on the 10 worlds that both language models have finished, none leads: each has 100.0% success."
+    )
+    with pytest.warns(UserWarning, match="unfinished"):
+        symexp.analyze()
 
 
 @pytest.mark.parametrize(
-    ("pairs", "reason"),
+    ("wins", "verdict"), [(8, "unlikely to be chance (p = 0.0078)"), (3, "cannot tell these two apart (p = 0.2500)")]
+)
+def test_the_finding_says_who_leads_and_whether_the_data_can_tell(analysis, wins, verdict):
+    analysis([episode(name, seed=seed, success=name == "b" or seed >= wins) for name in "ab" for seed in range(10)])
+    assert "b leads with 100.0% success, ahead of a" in report().findings[0]
+    assert verdict in report().findings[0]
+
+
+def test_memory_and_steering_are_compared_by_default_with_holms_adjustment(analysis):
+    systems = [("llm", "default", 0), ("llm_memory", "default", 8), ("llm", "default-explore", 6)]
+    episodes = [
+        episode(agent, "a", seed, seed < wins, prompt=prompt) for agent, prompt, wins in systems for seed in range(12)
+    ]
+    found = analysis([*episodes, episode("llm", model="other"), episode("llm_memory", "b")])
+    tests = [
+        [row[key] for key in ("first", "second", "worlds", "test", "p", "p_holm")]
+        for row in found["comparisons"]
+        if row["metric"] == "success"
+    ]
+    assert tests == [
+        ["llm m default-explore", "llm m default", 12, "McNemar", pytest.approx(2 / 64), pytest.approx(2 / 64)],
+        ["llm_memory m default", "llm m default", 12, "McNemar", pytest.approx(2 / 256), pytest.approx(4 / 256)],
+    ]
+
+
+def test_repeats_are_paired_by_world(analysis):
+    episodes = [
+        episode(agent, "a", seed, agent != "llm", repeat=repeat)
+        for agent in ("llm", "llm_memory")
+        for seed in range(4)
+        for repeat in range(5)
+    ]
+    success = analysis(episodes)["comparisons"][0]
+    assert [success[key] for key in ("worlds", "test", "p", "difference")] == [4, "sign-flip", 2 / 16, 1]
+
+
+def test_compare_pairs_systems_that_differ_in_one_key_only(cli, analysis):
+    episodes = [episode("llm", model=model, settings={"temperature": heat}) for model in "xy" for heat in (0, 1)]
+    pairs = {(row["first"], row["second"]) for row in analysis(episodes, (), "--compare", "temperature")["comparisons"]}
+    assert pairs == {(f"llm {model} default temperature=1", f"llm {model} default temperature=0") for model in "xy"}
+    assert "finds no two runs" in cli.refused("analyze", "--compare", "prompt")
+    assert "no shared worlds to pair" in cli.refused("analyze", "--compare", "cell")
+
+
+def test_systems_with_many_invalid_steps_are_marked_and_the_fit_is_shown_without_them(analysis):
+    sound = [
+        episode(f"llm{n}", seed=seed, success=seed < 2 + n % 2, error=0.1 + n / 100)
+        for n in range(4)
+        for seed in range(4)
+    ]
+    broken = [episode("llm_broken", seed=seed, success=False, error=0.9, invalid_actions=9) for seed in range(4)]
+    fit = analysis(sound + broken)["regression"]
+    assert fit["many_invalid"] == ["llm_broken m default"]
+    assert fit["exploration"]["r2"] > 0.7 > 0.3 > fit["exploration"]["without_many_invalid"]["r2"]
+
+
+def test_labels_show_the_settings_that_differ(analysis):
+    long = "Explore every corner of the map before anything "
+    settings = [{"note": long + "else"}, {"note": long + "more"}]
+    systems = analysis([episode("llm", model="x"), *(episode("llm", model="y", settings=one) for one in settings)])[
+        "systems"
+    ]
+    assert (systems[0]["system"], systems[0]["settings"]) == ("llm x default", {})
+    assert systems[1]["system"] != systems[2]["system"]
+    assert systems[1]["system"].startswith('llm y default note="Explore every')
+    assert {row["settings"]["model.note"] for row in systems[1:]} == {one["note"] for one in settings}
+
+
+def test_by_model_never_averages_two_configurations(cli, analysis):
+    episodes = [episode(agent, cell, model=model) for agent in ("llm", "llm_memory") for model in "xy" for cell in "ab"]
+    found = analysis([*episodes, episode("walk")], (), "--where", "agent!=llm_memory", "--by", "model")
+    assert [row["system"] for row in found["systems"]] == ["x", "y", "walk"]
+    assert "they differ in agent. Keep one with --where agent=VALUE" in cli.refused("analyze", "--by", "model")
+    split = cli.json("analyze", "--where", "model=x", "--by", "agent,cell")[0]
+    assert [row["system"] for row in split["systems"]] == [
+        f"{agent} cell={cell}" for agent in ("llm", "llm_memory") for cell in "ab"
+    ]
+    assert {row["first"] for row in split["comparisons"]} == {"llm_memory cell=a", "llm_memory cell=b"}
+
+
+@pytest.mark.parametrize(
+    ("conditions", "count"),
     [
-        ([(0.1, 1), (0.2, 0)], "it needs 3 points and has 2"),
-        ([(0.1, 0), (0.2, 0), (0.3, 0)], "success is 0% at every point"),
-        ([(0.3, 0), (0.1 + 0.2, 1), (0.3, 1)], "the error rate is the same at every point"),
+        (["seed=0,2"], 6),
+        (["cell=low*"], 6),
+        (["model=null"], 3),
+        (["model!=m"], 3),
+        (["alpha=3.0", "seed!=0"], 6),
+        (["exploit_only=False"], 9),
     ],
 )
-def test_no_fit_comes_with_its_reason(pairs, reason):
-    assert Regression([Point("s", None, *pair) for pair in pairs]).logarithmic == NoLine(reason)
-
-
-def test_a_fit_uses_only_shared_worlds_and_the_families_do_not_narrow_each_other():
-    episodes = [episode(f"walk{n}", seed=seed, success=seed == 0) for n in range(3) for seed in range(4 - n)]
-    episodes += [episode(system, cell) for system in ("llm1", "llm2") for cell in "xy"]
-    fits = fits_of(episodes)
-    assert (fits[SCRIPTED].shared_worlds, fits[SCRIPTED].all_worlds, fits[SCRIPTED].per_cell) == (2, 4, False)
-    assert [point.success for point in fits[SCRIPTED].regressions["exploration"].points] == [0.5] * 3
-    points = fits[LANGUAGE_MODELS].regressions["exploration"].points
-    assert [point.name for point in points] == ["llm1 on x", "llm1 on y", "llm2 on x", "llm2 on y"]
-
-
-def test_a_repeat_that_one_system_has_not_finished_is_left_out_for_all():
-    episodes = [episode(f"walk{n}", success=False) for n in range(3)]
-    early_winners = [episode(f"walk{n}", repeat=1) for n in (1, 2)]
-    fit = fits_of(episodes + early_winners, missing=[episode("walk0", repeat=1)])[SCRIPTED]
-    assert [point.success for point in fit.regressions["exploration"].points] == [0, 0, 0]
-
-
-def test_a_system_that_never_finished_an_episode_narrows_no_fit():
-    episodes = [episode(f"walk{n}") for n in range(3)]
-    assert fits_of(episodes, missing=[episode("walk9")])[SCRIPTED].shared_worlds == 1
-
-
-def test_families_too_small_to_fit_alone_are_fitted_together():
-    assert list(fits_of([episode(system) for system in ("llm1", "llm2", "walk1", "walk2")])) == [ALL_SYSTEMS]
-
-
-def test_labels_show_the_settings_that_differ():
-    def system(number, agent, **config):
-        return {"system_id": str(number), "agent": agent, "config": json.dumps({"env": {"alpha": number}, **config})}
-
-    long = "Explore every corner of the map before anything "
-    rows = [
-        system(0, "a", model={"sampling": {"temperature": 0}, "name": "m"}),
-        system(1, "a", model={"sampling": {"temperature": 1}, "name": "m"}),
-        system(2, "b", model={"sampling": {"temperature": 2}}),
-        *(system(3 + number, "c", prompt={"strategy": long + end}) for number, end in enumerate(["else", "more"])),
+def test_where(analysis, conditions, count):
+    episodes = [
+        episode(agent, cell, seed)
+        for agent, cell in (("llm", "low_a"), ("llm", "high"), ("walk", "low_a"))
+        for seed in range(3)
     ]
-    labels = system_labels(frame(rows))
-    assert [labels[key] for key in "012"] == ["a temperature=0", "a temperature=1", "b"]
-    assert labels["3"] != labels["4"]
-    assert labels["3"].startswith('c strategy="Explore every')
+    found = analysis(episodes, (), *(part for condition in conditions for part in ("--where", condition)))
+    assert sum(row["episodes"] for row in found["systems"]) == count
 
 
-def test_two_configurations_and_two_budgets_are_never_averaged(cli):
-    cli.run("-m", "agent=lapse", "agent.explore_lapse=0,0.5", "env.alpha=1,3", "seed=0,1")
-    lines = cli("analyze").out.splitlines()
-    assert [line for line in lines if line.startswith("lapse")] == ["lapse explore_lapse=0", "lapse explore_lapse=0.5"]
-    assert sum(line.startswith("  low_easy alpha=1 ") for line in lines) == 2
-
-
-def test_several_folders_count_a_shared_episode_once(cli):
-    cli.run("-m", "agent=lapse", "seed=0,1", "out=one")
-    assert "Next: symexp analyze 'the other'" in cli.run("-m", "agent=lapse", "seed=1,2", "out=the other").out
-    result = cli("analyze", "one", "the other")
-    assert next(line for line in result.out.splitlines() if "all cells" in line).split()[2:4] == ["3", "100.0%"]
-    assert Path("one/report/regression.pdf").read_bytes().startswith(b"%PDF")
-
-
-def test_a_single_episode_and_odd_names_still_give_a_report(cli):
-    cli.run("agent=lapse", "env.alpha=0.01", "agent.name='$\\frac{$ [bold]'")
-    result = cli("analyze")
-    assert (result.code, "$\\frac{$ [bold]" in result.out, "nan" in result.out.lower()) == (0, True, False)
-    assert "no fit, since it needs 3 points and has 0" in result.out
-
-
-def test_a_folder_without_results_says_what_to_do(cli):
-    assert "Run a sweep first" in cli.refused("analyze")
-    cli.run("agent=random_walk", "agent._target_=tests.support.agents.Raising", "out=multirun/mine", expect=1)
-    assert "These hold results: multirun/mine" in cli.refused("analyze")
-    assert "no finished episode (1 planned, 1 failed tries)" in cli.refused("analyze", "multirun/mine")
-
-
-def test_a_terminal_that_knows_only_ascii(cli):
-    cli.run("-m", "agent=lapse", "agent.explore_lapse=0.2,0.6,1", "seed=0,1")
-    result = finish(cli.spawn("-m", "symexp", "analyze", env={"PYTHONIOENCODING": "ascii"}))
-    assert (result.code, "R\\xb2" in result.out) == (0, True), result
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        (["--where", "agnet=llm"], "Did you mean agent?"),
+        (["--where", "agent=lm"], "No episode has agent=lm. There are: llm."),
+        (["--where", "agent"], "Write KEY=VALUE"),
+        (["--where", "agent!=llm"], "leaves no episode"),
+        (["--where", "success=true"], "biases every figure"),
+        (["--where", "name=llm"], "could be agent.name or env.name"),
+        (["--by", "status"], "by how they ended"),
+    ],
+)
+def test_bad_flags(cli, flags, named):
+    store([episode("llm")])
+    assert named in cli.refused("analyze", *flags)

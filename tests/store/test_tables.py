@@ -6,10 +6,9 @@ import pandas as pd
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
-from symexp.store.loader import load
 
+from symexp.report.data.results import load_results
 from symexp.store.batch import Rows
-from symexp.store.folder import Folder
 from symexp.store.schemas import SCHEMAS, VERSION_KEY
 from symexp.store.writer import Writer
 from tests.support.tables import OUT, table
@@ -52,7 +51,7 @@ def test_rows_without_a_commit_mark_are_ignored_and_then_cleared(cli):
     mine = Path(OUT, "calls/my-notes.parquet")
     shutil.copy(files("steps")[0], orphan)
     shutil.copy(files("calls")[0], mine)
-    assert load(Folder(Path(OUT)), "steps").equals(steps)
+    assert [rows.equals(steps) for _, rows in load_results([]).parts("steps", None, "")] == [True]
     cli.run("agent=lapse")
     assert (orphan.exists(), mine.exists()) == (False, True)
 

@@ -1,5 +1,6 @@
 """Runs symexp as a user would: in this process for speed, or in its own to be signalled."""
 
+import json
 import os
 import subprocess
 import sys
@@ -38,6 +39,12 @@ class Commands:
         result = self("run", *overrides)
         assert result.code == expect, result
         return result
+
+    def json(self, *arguments, expect=0):
+        """The lines that a command prints under --json, which must hold no NaN."""
+        result = self(*arguments, "--json")
+        assert result.code == expect, result
+        return [json.loads(line, parse_constant=pytest.fail) for line in result.out.splitlines()]
 
     def refused(self, *arguments):
         """The one message of a command that must exit with 2 before it writes anything."""

@@ -44,6 +44,8 @@ class PlainScorer:
     def __init__(self, world, rule="benchmark"):
         self.world, self.rule = world, rule
         self.position, self.visited, self.active = world.start, {world.start}, set()
+        if world.exploit_only:
+            self.visited = set(world.open_cells)
         self._activate()
         self.segment = [world.start] if rule == "paper" else []
 

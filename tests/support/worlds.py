@@ -48,4 +48,6 @@ def random_worlds(draw):
         tasks.append(Task(f"T{number}", f"N{number}", place, tuple(groups), 0))
     if len(tasks) > 1:
         tasks[-1] = Task(tasks[-1].id, tasks[-1].name, places[-1], (tuple(task.id for task in tasks[:-1]),), 0)
-    return GridWorld(width, height, frozenset(open_cells), start, tuple(tasks), tasks[-1].id, 1000)
+    return GridWorld(
+        width, height, frozenset(open_cells), start, tuple(tasks), tasks[-1].id, 1000, {}, draw(st.integers(0, 5)) == 5
+    )

@@ -50,7 +50,8 @@ def test_sweep_then_analyze(cli, provider):
     assert len(re.findall(r"^  (low|medium|high)_\w+ +3 ", report.out, re.M)) == 18
     points = episodes.group_by("agent", "cell").agg(pl.col("success", "exploration_error").mean())
     expected = linregress(points["exploration_error"].log10(), points["success"])
-    assert f"on log10(error): R² {expected.rvalue**2:.3f}, slope {expected.slope:.3f}" in report.out
+    assert re.search(rf"log10:  R² {expected.rvalue**2:.3f} \[.*\], slope {expected.slope:.3f}", report.out)
+    assert "llm_memory test-model default against llm test-model default" in report.out
     assert Path("multirun/default/report/regression.png").read_bytes().startswith(b"\x89PNG")
 
     calls = len(provider.calls)

@@ -43,7 +43,7 @@ def comparison_sections(table: Table, title: str = "Paired comparisons") -> list
         return []
     pairs: dict[tuple[str, str], dict[str, Any]] = {}
     for row in table.frame.filter(pl.col("worlds") > 0).to_dicts():
-        label = f"{wrapped(row['first'], LABEL_WIDTH)}\n{wrapped('less ' + row['second'], LABEL_WIDTH)}"
+        label = f"{wrapped(row['first'], LABEL_WIDTH)}\n{wrapped('minus ' + row['second'], LABEL_WIDTH)}"
         pair = pairs.setdefault((row["first"], row["second"]), {"label": label})
         pair |= {row["metric"] + end: row[f"difference{end}"] for end in ("", "_low", "_high")}
         pair[f"{row['metric']}_hollow"] = row["p_holm"] >= SIGNIFICANT

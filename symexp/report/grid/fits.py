@@ -105,7 +105,7 @@ def points_table(fits: Sequence[Fit]) -> Table:
 def named_lines(fit: Fit, kind: str) -> Iterator[tuple[str, Line | NoLine]]:
     yield "log10", fit.regressions[kind].logarithmic
     yield "linear", fit.regressions[kind].linear
-    if fit.without_invalid:
+    if fit.without_invalid and isinstance(fit.regressions[kind].logarithmic, Line):
         yield "log10, without many invalid", fit.without_invalid[kind].logarithmic
 
 

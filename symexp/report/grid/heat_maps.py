@@ -76,7 +76,7 @@ def _blocks(rows: Sequence[Mapping[str, Any]], levels: Mapping[str, tuple[Any, A
             listed.append(row)
     blocks = [
         _Block(
-            wrapped(system + f", in {rest}" * bool(rest and rest not in system), _TITLE_WIDTH),
+            wrapped(system + f" ({rest})" * bool(rest and rest not in system), _TITLE_WIDTH),
             *(
                 [level for level in names if any(place[axis] == level for place in tiles)]
                 for axis, names in enumerate(LEVELS.values())

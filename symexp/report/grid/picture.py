@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from symexp.grid.geometry import MOVES, Position
 from symexp.grid.metric import Step, View
 from symexp.grid.world import GridWorld, Task
-from symexp.report.figures.style import BLUE, LINE, ORANGE, VERMILION, line_count, new_figure, wrapped
+from symexp.report.figures.style import BLUE, LINE, ORANGE, PINK, VERMILION, line_count, new_figure, wrapped
 from symexp.report.grid.graph_layout import HALF_HEIGHT, lay_out
 from symexp.report.grid.steps import REASONS
 
@@ -88,7 +88,17 @@ class WorldPicture:
 
     def add_legend(self, *, with_targets: bool) -> None:
         def mark(label: str, shape: str, colour: str, edge: str = "none", size: float = 7) -> Line2D:
-            return Line2D([], [], linestyle="none", marker=shape, ms=size, mfc=colour, mec=edge, label=label)
+            return Line2D(
+                [],
+                [],
+                linestyle="none",
+                marker=shape,
+                ms=size,
+                mfc=colour,
+                mec=edge,
+                mew=1 if edge == "black" else 2,
+                label=label,
+            )
 
         cells = [
             Patch(facecolor=colour, edgecolor="#777777", linewidth=0.5, label=name) for name, colour in _CELLS.items()
@@ -97,7 +107,7 @@ class WorldPicture:
         walk = [
             Line2D([], [], color=_PATH, linewidth=2, label="path"),
             Line2D([], [], linestyle="none", label="S: start"),
-            mark("agent", "o", "none", "black", 10),
+            mark("agent", "o", "none", PINK, 10),
             mark("target", "s", "none", ORANGE, 9) if with_targets else Line2D([], [], linestyle="none", label=" "),
         ]
         reasons = [mark(name.replace("_", " "), shape, "#777777", size=6) for name, shape in _SHAPES.items()]
@@ -112,7 +122,11 @@ class WorldPicture:
         self._cells = ax.pcolormesh(*corners, np.zeros((world.height, world.width, 3)), **lines)
         self._path = LineCollection([], colors=_PATH, capstyle="round", zorder=2)
         ax.add_collection(self._path, autolim=False)
-        ring: dict[str, Any] = {"linestyle": "none", "markerfacecolor": "none", "markeredgewidth": min(2, points / 10)}
+        ring: dict[str, Any] = {
+            "linestyle": "none",
+            "markerfacecolor": "none",
+            "markeredgewidth": min(2.5, max(1.2, points / 10)),
+        }
         (self._targets,) = ax.plot([], [], marker="s", ms=points * 0.86, color=ORANGE, zorder=3, **ring)
         size = max(points * 0.5, 10.5 if self._tile > 0.1 else 8)
         edges = [2 if task.id == world.goal_id else 0.7 for task in world.tasks]
@@ -130,7 +144,7 @@ class WorldPicture:
                 **text,
             )
         (self._agent,) = ax.plot(
-            [], [], marker="o", ms=max(size + 5, points * 0.68), color="black", zorder=7, clip_on=False, **ring
+            [], [], marker="o", ms=max(size + 5, points * 0.68), color=PINK, zorder=7, clip_on=False, **ring
         )
         self._arrow = FancyArrowPatch(
             (0, 0),

@@ -59,7 +59,10 @@ def as_script(value: object) -> str:
 
 
 def _by_interest(episodes: pl.DataFrame) -> pl.DataFrame:
-    """World by world, so that systems can be set side by side. Cells take turns, and worlds with failures lead."""
+    """World by world, so that systems can be set side by side. Cells take turns, and worlds with failures lead.
+
+    Each system's first episode goes before all, so that none is absent.
+    """
     worlds = (
         episodes.group_by("cell", "unit")
         .agg(all_solved=pl.col("success").fill_null(False).all(), no_model=pl.col("model").is_null().all())
@@ -71,4 +74,5 @@ def _by_interest(episodes: pl.DataFrame) -> pl.DataFrame:
         .sort("success", "episode_id")
         .with_columns(run=pl.int_range(pl.len()).over("unit", "system"), scripted=pl.col("model").is_null())
         .sort("run", "no_model", "turn", "cell", "scripted", "episode_id")
+        .sort(~pl.col("system").is_first_distinct(), maintain_order=True)
     )

@@ -1,0 +1,92 @@
+"""The report in a real browser."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from symexp.grid.episode_file import from_episode
+from tests.report.test_figures import LARGEST, store_models
+from tests.support.plain_scorer import PlainScorer, case_and_targets
+from tests.support.server import Say, slipping_player
+from tests.support.tables import OUT, table
+
+pytestmark = pytest.mark.slow
+ATTACK = '</script><img src=x onerror="document.title=1"><!--'
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@pytest.fixture
+def open_report():
+    """Fails the test on any console error, or any request but for the file itself."""
+    from playwright.sync_api import sync_playwright
+
+    names = (os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
+    path = next(filter(None, map(shutil.which, filter(None, names))), None)
+    assert path, "These tests need Chromium on PATH, or its path in CHROMIUM."
+    trouble = []
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=QUIET) as browser:
+        page = browser.new_page(viewport={"width": 1280, "height": 900})
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("pageerror", trouble.append)
+        page.on("request", lambda request: request.url.startswith(("data:", "file:")) or trouble.append(request.url))
+
+        def opened():
+            alone = shutil.copy(Path(OUT, "report/report.html"), "alone.html")
+            page.goto(Path(alone).absolute().as_uri())
+            return page
+
+        yield opened
+    assert trouble == []
+
+
+def test_pick_an_episode_step_to_an_error_and_read_its_reason(cli, provider, open_report):
+    provider.answer = lambda call: Say(ATTACK) if call.step == 3 else slipping_player(call)
+    cli.run("-m", "agent=llm,llm_memory", "env=low_easy,low_medium", *provider.model(f"model.label='{ATTACK}'"))
+    assert cli("analyze").code == 0
+    page = open_report()
+    row = table("episodes").filter(agent="llm_memory", env="low_medium").to_dicts()[0]
+    steps = table("steps").filter(episode_id=row["episode_id"])
+    page.select_option("#system", f"llm_memory {ATTACK} default")
+    page.select_option("#episode", row["episode_id"])
+    for t, reason in steps.filter("error").select("t", "error_reason").rows():
+        if t > 1:
+            page.keyboard.press("n")
+        verdict = page.inner_text(".verdict.error")
+        assert (verdict.startswith(f"Step {t}. "), f"error ({reason}): " in verdict) == (True, True)
+
+    world = from_episode(json.loads(table("worlds").filter(world_id=row["world_id"])["spec"].item()))
+    scorer = PlainScorer(world)
+    page.fill("#slider", "1")
+    for action in steps["action"]:
+        shown = page.eval_on_selector_all(".map .target", "marks => marks.map(mark => mark.dataset.cell)")
+        targets = case_and_targets(scorer.frontier, scorer.ready, world.goal.position)[1]
+        assert set(shown) == {f"{x},{y}" for x, y in targets}
+        assert page.locator(".graph .activated").count() == len(scorer.active)
+        scorer.move(action)
+        page.keyboard.press("ArrowRight")
+    assert page.inner_text("#counter") == "The end"
+
+    page.fill("#slider", "3")
+    assert page.inner_text(".reply") == ATTACK
+    assert "Memory:" in page.inner_text(".turn")
+    page.select_option("#beside", index=1)
+    assert page.locator(".reply").all_inner_texts() == [ATTACK] * 2
+    assert (page.title(), page.locator("img[onerror]").count()) == ("symexp report", 0)
+
+
+def test_nothing_is_cut_off_with_40_systems_or_on_the_largest_world(cli, open_report):
+    store_models(cli, 20)
+    cli.run(*LARGEST, "agent=lapse", "agent.explore_lapse=0.5")
+    cli.run("agent=oracle", "env.tasks=2", "env.layer_cap=1", "env.alpha=0.01")
+    cli("analyze")
+    page = open_report()
+    assert "400 of 722 episodes" in page.inner_text("#sample")
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    for width in (1280, 720):
+        page.set_viewport_size({"width": width, "height": 900})
+        for system in page.locator("#system option").all_inner_texts()[-3:]:
+            page.select_option("#system", system)
+            assert page.evaluate("document.documentElement.scrollWidth") <= width

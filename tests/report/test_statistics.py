@@ -1,0 +1,146 @@
+import itertools
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+from scipy.special import expit, logit
+
+from symexp.report.stats.intervals import Scale, estimates
+from symexp.report.stats.paired import holm, mcnemar, sign_flip
+from symexp.report.stats.regression import NoLine, Point, Regression, least_squares
+
+
+def interval(values, scale, units=None, clusters=None, cells=None):
+    units = units or range(len(values))
+    rows = pl.DataFrame(
+        {"value": values, "unit": units, "cluster": clusters or units, "cell": cells or [0] * len(values)}
+    )
+    return estimates(rows.with_columns(system=0), ["system"], {"value": scale}).row(0)[2:]
+
+
+@pytest.mark.parametrize("solved", [0, 1, 10, 25])
+def test_success_on_independent_worlds_has_wilsons_interval(solved):
+    expected = stats.binomtest(solved, 25).proportion_ci(method="wilson")
+    assert interval([1] * solved + [0] * (25 - solved), Scale.SHARE) == pytest.approx(tuple(expected))
+
+
+def test_repeats_and_worlds_of_one_graph_count_once():
+    alone = interval([0] * 25, Scale.SHARE)
+    assert alone == pytest.approx((0, 0.133), abs=5e-4)
+    assert interval([0] * 125, Scale.SHARE, units=list(range(25)) * 5) == pytest.approx(alone)
+    assert interval([0] * 75, Scale.SHARE, clusters=list(range(25)) * 3, cells=sorted([0, 1, 2] * 25)) == pytest.approx(
+        alone
+    )
+
+
+@pytest.mark.parametrize("scale", Scale)
+def test_one_world_gives_no_interval(scale):
+    assert interval([1, 0, 1], scale, units=[7, 7, 7]) == (None, None)
+
+
+def test_amounts_and_rates_have_students_interval():
+    values = np.random.default_rng(0).uniform(0.1, 0.3, 12)
+    low, high = stats.t.interval(0.95, 11, values.mean(), stats.sem(values))
+    assert interval(values, Scale.AMOUNT) == pytest.approx((low, high))
+    assert interval(values, Scale.AMOUNT, cells=range(12)) == pytest.approx((low, high))
+    reach = (high - low) / 2 / (values.mean() * (1 - values.mean()))
+    assert interval(values, Scale.RATE) == pytest.approx(expit(logit(values.mean()) + np.array([-reach, reach])))
+
+
+def test_a_rate_that_was_never_seen_is_not_known_to_be_zero():
+    assert interval([0.0] * 25, Scale.RATE) == pytest.approx((0, 0.133), abs=5e-4)
+
+
+@pytest.mark.parametrize("repeats", [1, 5])
+@pytest.mark.parametrize(("graph_spread", "world_spread"), [(0, 1), (0.8, 0.8), (1.5, 0.5)])
+@pytest.mark.parametrize("skill", [-1.2, 0, 1.2])
+def test_intervals_cover_92_to_98_percent_on_the_papers_design(skill, graph_spread, world_spread, repeats):
+    """Nine cells of three worlds. The three exploration levels share each seed's graph."""
+    rng = np.random.default_rng(0)
+    cell_effects = np.add.outer([0.8, 0, -0.8], [0.55, 0, -0.55])[:, :, None, None]
+
+    def sweeps(count, seeds):
+        ease = skill + cell_effects + graph_spread * rng.normal(size=(count, 1, 3, seeds, 1))
+        ease = np.repeat(ease + world_spread * rng.normal(size=(count, 3, 3, seeds, 1)), repeats, axis=-1)
+        return {
+            "success": rng.random(ease.shape) < expit(ease),
+            "error": rng.binomial(40, expit(-2 - 0.6 * ease)) / 40,
+            "steps": np.exp(4 - 0.25 * ease + 0.3 * rng.normal(size=ease.shape)),
+        }
+
+    truths, drawn = sweeps(1, 20_000), sweeps(2000, 3)
+    sweep, level, dag, seed, _ = np.indices(drawn["success"].shape).reshape(5, -1)
+    keys = {"sweep": sweep, "cell": level * 3 + dag, "unit": level * 9 + dag * 3 + seed, "cluster": dag * 3 + seed}
+    rows = pl.DataFrame(keys | {name: values.ravel() for name, values in drawn.items()})
+    found = estimates(rows, ["sweep"], {"success": Scale.SHARE, "error": Scale.RATE, "steps": Scale.AMOUNT})
+    for name, truth in truths.items():
+        covered = found.select(pl.lit(float(truth.mean())).is_between(f"{name}_low", f"{name}_high").mean()).item()
+        print(f"coverage of {name}: {covered:.3f}")
+        assert 0.92 <= covered <= 0.98, name
+
+
+def test_mcnemar():
+    assert (mcnemar(8, 0), mcnemar(0, 0)) == (pytest.approx(0.0078125), 1)
+    for wins, losses in itertools.product(range(1, 12, 2), range(5)):
+        assert mcnemar(wins, losses) == pytest.approx(stats.binomtest(wins, wins + losses).pvalue)
+
+
+@pytest.mark.parametrize(("worlds", "tolerance"), [(3, 1e-12), (11, 1e-12), (30, 0.015), (400, 0.015)])
+def test_the_sign_flip_test_agrees_with_scipy(worlds, tolerance):
+    differences = np.random.default_rng(worlds).normal(1 / np.sqrt(worlds), size=worlds)
+    expected = stats.permutation_test(
+        (differences,), np.sum, permutation_type="samples", n_resamples=20_000 if worlds < 400 else 9999, random_state=0
+    )
+    assert sign_flip(differences) == pytest.approx(expected.pvalue, abs=tolerance)
+
+
+def test_the_sign_flip_test_with_ties_and_with_no_difference():
+    assert (sign_flip(np.array([0.1 + 0.2] * 4 + [0.3] * 4 + [0])), sign_flip(np.zeros(5))) == (2 / 256, 1)
+
+
+def test_holm():
+    assert holm([0.01, 0.04, None, 0.03, 0.005]) == pytest.approx([0.03, 0.06, None, 0.06, 0.02])
+    assert holm([0.6, 0.9]) == [1, 1]
+
+
+def test_both_fits_agree_with_scipy_and_treat_zeros_and_nulls_apart():
+    errors, successes = np.random.default_rng(0).uniform(0.01, 0.9, (2, 12))
+    regression = Regression(
+        [Point("s", None, *pair) for pair in [*zip(errors, successes, strict=True), (0.0, 1.0), (None, 0.5)]]
+    )
+    for line, xs, ys in [
+        (regression.logarithmic, np.log10(errors), successes),
+        (regression.linear, [*errors, 0], [*successes, 1]),
+    ]:
+        expected = stats.linregress(xs, ys)
+        assert (line.slope, line.intercept, line.r2, line.n) == pytest.approx(
+            (expected.slope, expected.intercept, expected.rvalue**2, len(xs))
+        )
+        without = [stats.linregress(np.delete(xs, at), np.delete(ys, at)).rvalue ** 2 for at in range(len(xs))]
+        assert line.r2_left_out == pytest.approx((min(without), max(without)))
+    assert (len(regression.zeros), len(regression.undefined)) == (1, 1)
+
+
+def test_a_fit_that_rests_on_one_point_shows_it():
+    line = least_squares([(0.1, 1), (0.11, 1), (0.12, 1), (0.13, 1), (0.9, 0)])
+    assert (line.r2 > 0.99, line.r2_left_out[0]) == (True, 0)
+
+
+@pytest.mark.parametrize("correlation", [0.5, 0.95])
+def test_the_interval_for_r2_covers_with_the_papers_13_points(correlation):
+    samples = np.random.default_rng(0).multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], (400, 13))
+    ends = np.array([least_squares(sample).r2_interval for sample in samples])
+    assert 0.92 <= np.mean((ends[:, 0] <= correlation**2) & (correlation**2 <= ends[:, 1])) <= 0.98
+
+
+@pytest.mark.parametrize(
+    ("pairs", "reason"),
+    [
+        ([(0.1, 1), (0.2, 0)], "it needs 3 points and has 2"),
+        ([(0.1, 0), (0.2, 0), (0.3, 0)], "success is 0% at every point"),
+        ([(0.3, 0), (0.1 + 0.2, 1), (0.3, 1)], "the error rate is the same at every point"),
+    ],
+)
+def test_no_fit_comes_with_its_reason(pairs, reason):
+    assert Regression([Point("s", None, *pair) for pair in pairs]).logarithmic == NoLine(reason, len(pairs))

@@ -1,0 +1,43 @@
+"""Results made up row by row, for tests that need exact figures."""
+
+import json
+from pathlib import Path
+
+from symexp.store.batch import BATCH_TABLES, Rows
+from symexp.store.folder import Folder
+from symexp.store.index import Index
+from symexp.store.schemas import SCHEMAS
+from symexp.store.writer import Writer
+
+
+def episode(agent, cell="a", seed=0, success=True, error=0.1, repeat=0, prompt="default", settings=None, **more):
+    """An agent with `llm` in its name has a model."""
+    model = more.pop("model", "m" if "llm" in agent else None)
+    strategy = {"name": prompt, "strategy": prompt.partition("-")[2]}
+    system = {"agent": {"name": agent}} | (
+        {"model": {"name": model, **(settings or {})}, "prompt": strategy} if model else {}
+    )
+    return {
+        **{"episode_id": repr((system, cell, seed, repeat)), "system_id": repr(system), "task": "grid"},
+        **{"env": cell, "cell": cell, "env_id": cell, "agent": agent, "model": model, "prompt": model and prompt},
+        **{
+            "seed": seed,
+            "repeat": repeat,
+            "config": json.dumps({"env": {"task": "grid", "alpha": 3, "name": cell}, **system}),
+        },
+        **{"world_id": f"{cell}{seed}", "graph_id": f"{cell}{seed}", "open_cells": 10, "budget": 30},
+        **{"success": success, "exploration_error": error, "steps": 10, "invalid_actions": 0},
+        **more,
+    }
+
+
+def store(episodes, missing=(), out="multirun/default"):
+    rows = {name: Rows(name) for name in (*BATCH_TABLES, "plans")}
+    for row in episodes:
+        rows["episodes"].add(row)
+    for row in [*episodes, *missing]:
+        rows["plans"].add({name: row.get(name) for name in SCHEMAS["plans"].names})
+    folder = Folder(Path(out))
+    writer = Writer(folder, Index(folder))
+    writer.save_plan("made-up", [rows["plans"].to_arrow()])
+    writer.commit({name: rows[name].to_arrow() for name in BATCH_TABLES})
