@@ -3,6 +3,7 @@
 import heapq
 
 from symexp.core.errors import UsageError
+from symexp.grid.geometry import Position
 from symexp.grid.instance import GridInstance
 from symexp.grid.observation import Observation
 from symexp.grid.routes import Routes
@@ -33,7 +34,7 @@ def shortest_solution(world: GridWorld) -> list[str]:
     places = {world.start, *(task.position for task in tasks)}
     routes = {place: Routes(place, world.open_cells, frozenset()) for place in places}
     distances = {place: routes[place].distances() for place in places}
-    queue = [(0, (world.start,), frozenset[str]())]
+    queue: list[tuple[int, tuple[Position, ...], frozenset[str]]] = [(0, (world.start,), frozenset[str]())]
     best = {(world.start, frozenset[str]()): 0}
     while queue:
         length, stops, active = heapq.heappop(queue)

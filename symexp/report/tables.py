@@ -83,7 +83,10 @@ class Table:
         rows = [self._titles, *self._texts()]
         widths = [max(map(len, texts)) for texts in zip(*rows, strict=True)]
         pads = [str.rjust if column.form else str.ljust for column in self.columns]
-        return ["  ".join(pad(*cell) for pad, *cell in zip(pads, row, widths, strict=True)).rstrip() for row in rows]
+        return [
+            "  ".join(pad(text, width) for pad, text, width in zip(pads, row, widths, strict=True)).rstrip()
+            for row in rows
+        ]
 
     @property
     def _titles(self) -> list[str]:

@@ -26,11 +26,13 @@ SWEEP = (
 FIGURES = ["success", "steps", "exploration_error", "exploitation_error"]
 
 
+@pytest.mark.filterwarnings("ignore:Some rows average")
 def test_budget_curves_equal_runs_at_the_smaller_budgets(cli):
     cli.run(*SWEEP)
     cli.run(*SWEEP, "env.alpha=0.25,1.75,3", "out=cut")
     curves = symexp.analyze().table("budgets").filter(pl.col("alpha").is_in([0.25, 1.75, 3]))
     assert_frame_equal(curves.select(FIGURES), symexp.analyze("cut", by="alpha").table("systems").select(FIGURES))
+    assert symexp.analyze("cut").table("budgets")["alpha"].unique().to_list() == [0.25]
     assert "Add --by alpha" in cli.json("analyze", "cut")[0]["warnings"][0]
     pairs = symexp.analyze("cut", by="alpha", compare="alpha").table("comparisons")
     assert (pairs.height, pairs.filter(metric="success")["worlds"].unique().to_list()) == (18, [8])

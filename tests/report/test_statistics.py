@@ -44,6 +44,7 @@ def test_amounts_and_rates_have_students_interval():
     low, high = stats.t.interval(0.95, 11, values.mean(), stats.sem(values))
     assert interval(values, Scale.AMOUNT) == pytest.approx((low, high))
     assert interval(values, Scale.AMOUNT, cells=range(12)) == pytest.approx((low, high))
+    assert interval(values, Scale.DIFFERENCE) == pytest.approx((low, high))
     reach = (high - low) / 2 / (values.mean() * (1 - values.mean()))
     assert interval(values, Scale.RATE) == pytest.approx(expit(logit(values.mean()) + np.array([-reach, reach])))
 
@@ -54,7 +55,7 @@ def test_a_rate_that_was_never_seen_is_not_known_to_be_zero():
 
 @pytest.mark.parametrize("repeats", [1, 5])
 @pytest.mark.parametrize(("graph_spread", "world_spread"), [(0, 1), (0.8, 0.8), (1.5, 0.5)])
-@pytest.mark.parametrize("skill", [-1.2, 0, 1.2])
+@pytest.mark.parametrize("skill", [-1.2, 0, 1.2, 2.4])
 def test_intervals_cover_92_to_98_percent_on_the_papers_design(skill, graph_spread, world_spread, repeats):
     """Nine cells of three worlds. The three exploration levels share each seed's graph."""
     rng = np.random.default_rng(0)

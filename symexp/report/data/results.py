@@ -60,7 +60,8 @@ class Results:
                 yield episodes, rows.join(episodes, on="episode_id", how="semi", maintain_order="left")
 
     def world_specs(self, loss: str) -> dict[str, str]:
-        wanted, specs, unread = set(self.episodes["world_id"]), {}, []
+        wanted, unread = set(self.episodes["world_id"]), []
+        specs: dict[str, str] = {}
         for file in (file for folder in self.folders for file in folder.files("worlds")):
             if not wanted:
                 break

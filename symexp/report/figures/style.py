@@ -46,7 +46,7 @@ _STYLE: Any = {
 @contextmanager
 def styled() -> Iterator[None]:
     """Free of the user's matplotlibrc, which could turn names into TeX."""
-    defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
+    defaults: Any = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
     with matplotlib.rc_context({**defaults, **_STYLE}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield

@@ -56,10 +56,10 @@ def lay_out(world: GridWorld) -> GraphLayout:
         xs.append(placed)
     spots = {task: (xs[number][task], number) for task, number in row_of.items()}
     edges = []
-    for task in world.tasks:
-        x, y = spots[task.id]
-        for group, members in enumerate(task.prerequisites):
-            shift = (group - (len(task.prerequisites) - 1) / 2) * min(_GROUP_GAP, 0.7 / len(task.prerequisites))
+    for node in world.tasks:
+        x, y = spots[node.id]
+        for group, members in enumerate(node.prerequisites):
+            shift = (group - (len(node.prerequisites) - 1) / 2) * min(_GROUP_GAP, 0.7 / len(node.prerequisites))
             for member in members:
                 lane = [
                     (xs[at][member], at + side * HALF_HEIGHT) for at in range(row_of[member], y) for side in (-1, 1)

@@ -74,17 +74,14 @@ def _blocks(rows: Sequence[Mapping[str, Any]], levels: Mapping[str, tuple[Any, A
             ] = row
         else:
             listed.append(row)
-    blocks = [
-        _Block(
-            wrapped(system + f" ({rest})" * bool(rest and rest not in system), _TITLE_WIDTH),
-            *(
-                [level for level in names if any(place[axis] == level for place in tiles)]
-                for axis, names in enumerate(LEVELS.values())
-            ),
-            tiles=tiles,
+    blocks = []
+    for rest, tiles in grids.items():
+        down, across = (
+            [level for level in names if any(level == place[axis] for place in tiles)]
+            for axis, names in enumerate(LEVELS.values())
         )
-        for rest, tiles in grids.items()
-    ]
+        title = system + f" ({rest})" * bool(rest and rest not in system)
+        blocks.append(_Block(wrapped(title, _TITLE_WIDTH), down, across, tiles))
     listed.sort(key=lambda row: cell_order(row["cell"]))
     for start in range(0, len(listed), _MOST_LISTED):
         tiles = {(row["cell"], ""): row for row in listed[start : start + _MOST_LISTED]}

@@ -33,10 +33,10 @@ class StepCounts:
 
     def budget_curves(self) -> pl.DataFrame:
         """Agents never see the budget, so the start of an episode is what a smaller budget would have given."""
-        alphas = {env_id: config.get("alpha") for env_id, config in self.grouped.results.envs.items()}
+        alphas = {env_id: float(env["alpha"]) for env_id, env in self.grouped.results.envs.items() if "alpha" in env}
         alpha = (
             pl.col("env_id")
-            .replace_strict(alphas, return_dtype=pl.Float64)
+            .replace_strict(alphas, default=None, return_dtype=pl.Float64)
             .fill_null(pl.col("budget") / pl.col("open_cells"))
         )
         episodes = self.grouped.episodes.filter("has_steps").select(

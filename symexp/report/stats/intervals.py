@@ -24,6 +24,7 @@ class Scale(Enum):
     AMOUNT = auto()
     """Not negative: Student's interval."""
     DIFFERENCE = auto()
+    """From −1 to 1: Student's interval."""
 
 
 def estimates(episodes: pl.DataFrame, keys: Sequence[str], figures: Mapping[str, Scale | None]) -> pl.DataFrame:
@@ -49,18 +50,21 @@ def wilson(share: Numbers, count: Numbers) -> tuple[Numbers, Numbers]:
 def _interval(worlds: pl.DataFrame, keys: Sequence[str], figure: str, scale: Scale) -> pl.DataFrame:
     spread = _spread(worlds.drop_nulls(figure), keys, figure).filter(pl.col("clusters") > 1)
     mean, variance, freedom, size = (spread[name].to_numpy() for name in ("mean", "variance", "freedom", "size"))
+    if scale is Scale.DIFFERENCE:
+        # A few clusters can agree by luck, and the interval would then claim more than the paired test does.
+        variance = np.maximum(variance, spread["plain_variance"].to_numpy())
     reach = stdtrit(np.maximum(freedom, 1), 0.975) * np.sqrt(variance)
     varies = variance > _NO_SPREAD
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         if scale in (Scale.AMOUNT, Scale.DIFFERENCE):
             low, high = (np.where(varies, mean + sign * reach, np.nan) for sign in (-1, 1))
-            low = np.maximum(low, 0) if scale is Scale.AMOUNT else low
+            low, high = (np.maximum(low, 0), high) if scale is Scale.AMOUNT else np.clip([low, high], -1, 1)
         else:
             mean = np.clip(mean, 0, 1)
             # No share varies more than a coin that is tossed once for each cluster.
             widest_low, widest_high = wilson(mean, size)
             if scale is Scale.SHARE:
-                effective = np.minimum(mean * (1 - mean) * (Z / reach) ** 2, _unstratified_size(spread))
+                effective = np.where(varies, mean * (1 - mean) * (Z / reach) ** 2, size)
                 low, high = wilson(mean, np.fmax(effective, size))
             else:
                 odds, factor = mean / (1 - mean), np.exp(reach / (mean * (1 - mean)))
@@ -69,13 +73,6 @@ def _interval(worlds: pl.DataFrame, keys: Sequence[str], figure: str, scale: Sca
                 high = np.where(varies, np.fmin(high, widest_high), widest_high)
     ends = [pl.Series(f"{figure}_{end}", values).fill_nan(None) for end, values in (("low", low), ("high", high))]
     return spread.select(keys).with_columns(ends)
-
-
-def _unstratified_size(spread: pl.DataFrame) -> Numbers:
-    """A few worlds that agree within each cell prove little, so a share also answers for the spread between cells."""
-    mean, variance, size = (spread[name].to_numpy() for name in ("mean", "overall_variance", "size"))
-    sizes: Numbers = np.where(variance > _NO_SPREAD, mean * (1 - mean) / variance, size)
-    return sizes
 
 
 def _spread(worlds: pl.DataFrame, keys: Sequence[str], figure: str) -> pl.DataFrame:
@@ -98,15 +95,15 @@ def _spread(worlds: pl.DataFrame, keys: Sequence[str], figure: str) -> pl.DataFr
         .agg(
             weight.sum(),
             pl.col("fitted").mean(),
+            plain=(pl.col("overall") * weight).pow(2).sum(),
             total=(value * weight).sum(),
             residual=(pl.col("residual") * weight).sum(),
-            overall=(pl.col("overall") * weight).sum(),
         )
         .group_by(keys, maintain_order=True)
         .agg(
             mean=pl.col("total").sum(),
             variance=pl.col("residual").pow(2).sum(),
-            overall_variance=pl.col("overall").pow(2).sum(),
+            plain_variance=pl.col("plain").sum(),
             freedom=(1 - pl.col("fitted")).sum(),
             size=1 / weight.pow(2).sum(),
             clusters=pl.len(),
