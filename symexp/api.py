@@ -33,15 +33,14 @@ class Report:
 
     def table(self, name: str) -> pl.DataFrame:
         """One of the tables that the command saves, such as `systems`, `cells`, `regression` or `comparisons`."""
-        tables = {table.name: table.frame for study in self._analysis.studies for table in study.tables()}
+        tables = {table.name: table.frame for table in self._analysis.tables()}
         if name not in tables:
             raise UsageError(f"There is no table called {name}. {suggest(name, tables)}")
         return tables[name]
 
     def figure(self, name: str) -> Figure:
         """One of the figures that the command saves. Of one in parts, `heat_maps` is `heat_maps_1`."""
-        sections = (section for study in self._analysis.studies for section in study.sections())
-        plots = {plot.name: plot for section in sections for plot in section.plots}
+        plots = {plot.name: plot for section in self._analysis.sections() for plot in section.plots}
         plot = plots.get(name) or plots.get(f"{name}_1")
         if plot is None:
             raise UsageError(f"These results have no figure called {name}. {suggest(name, plots)}")
@@ -78,10 +77,17 @@ class Replay:
 
 
 def analyze(
-    *folders: Folder, where: Words = (), by: Words = (), compare: str | None = None, rule: str = "benchmark"
+    *folders: Folder,
+    where: Words = (),
+    by: Words = (),
+    compare: str | None = None,
+    rule: str = "benchmark",
+    success_at: float = 0.9,
 ) -> Report:
     """As the command, but it writes nothing. What the command warns of comes as Python warnings."""
-    analysis = Analysis(Question(list(map(Path, folders)), _listed(where), _listed(by), compare, _rule(rule)))
+    analysis = Analysis(
+        Question(list(map(Path, folders)), _listed(where), _listed(by), compare, _rule(rule), success_at)
+    )
     for warning in analysis.warnings():
         warnings.warn(warning, stacklevel=2)
     return Report(analysis)

@@ -62,6 +62,9 @@ def _analyze(
         str | None, typer.Option(metavar="KEY", help="Test the pairs that differ only in this, such as model.")
     ] = None,
     rule: _RuleOption = _Rule.benchmark,
+    success_at: Annotated[
+        float, typer.Option(metavar="REWARD", help="On a search task, the reward that is a success.")
+    ] = 0.9,
     report: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where the report goes. [default: OUT/report]")
     ] = None,
@@ -76,7 +79,7 @@ def _analyze(
         from symexp.grid.metric import Rule
         from symexp.report.analysis import Question
 
-        return analyze(Question(out or [], where or [], by or [], compare, Rule(rule)), as_json, report)
+        return analyze(Question(out or [], where or [], by or [], compare, Rule(rule), success_at), as_json, report)
 
     raise typer.Exit(exit_code(work))
 

@@ -23,3 +23,17 @@ grid:
     Reply with one JSON object and nothing else: {"action": "<move>"}, where <move> is up, down, left or right.
   reasoning_format: |-
     Reply with one JSON object and nothing else, the reason first: {"reason": "<why, in brief>", "action": "<move>"}, where <move> is up, down, left or right.
+
+# The rules are `rules` and the task's own paragraph. A search reply always has a reason.
+search:
+  rules: |-
+    You are searching for the highest value of something hidden, with a fixed number of queries. The same query always gets the same answer. Your score is the highest value that any of your queries finds.
+  hill: |-
+    A function f is hidden. A query is a number x, such as 2.5, and its answer is f(x).
+  tree: |-
+    Each node of a tree has a hidden value. A node is known if it is the root or you have queried it. It is open if it is not known and has a known neighbour. A query is the id of an open node, and its answer is that node's value and the nodes that it opened.
+  maxsat: |-
+    A formula over true-or-false variables is hidden. Each of its clauses is a conjunction: it is satisfied only if all its literals hold. Clauses can repeat. A query is a string with one bit for each variable, from variable 1 on, in which 1 is true and 0 is false. Its answer is the number of clauses that it satisfies.
+  strategy: ""
+  reply_format: |-
+    Reply with one JSON object and nothing else, the reason first: {"reason": "<why, in brief>", "query": <your query>}.

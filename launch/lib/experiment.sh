@@ -13,7 +13,7 @@ run_experiment() {
         shift
     done
     if [ -z "$models" ]; then
-        echo "Usage: launch/$name.sh MODEL... [KEY=VALUE...]. 'symexp models' lists the models; try dry_run=true first." >&2
+        echo "Name a model: $(basename "$0") MODEL... [KEY=VALUE...]. 'symexp models' lists the models; try dry_run=true first." >&2
         exit 2
     fi
     command -v "$python" >/dev/null || python=python3

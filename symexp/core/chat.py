@@ -32,8 +32,15 @@ class Prompt:
 class Turn(NamedTuple):
     text: str
     """Stays in the history."""
+    t: int
+    """The step that the reply is for, from 1."""
+    split: int = 0
     note: str = ""
     """Shown with this turn only."""
+    restart: str | None = None
+    """The history is replaced by this system message."""
+    retry: bool = False
+    """The last turn and its reply are taken out of the history."""
 
 
 class Dialogue(Protocol[Observed_contra, Action_co]):
@@ -42,7 +49,12 @@ class Dialogue(Protocol[Observed_contra, Action_co]):
     system: str
     schema: Mapping[str, Any]
     answer_field: str
-    unreadable_limit: int
+    spare_calls: int
+    """The most calls of a split that cost no step."""
+
+    @property
+    def unreadable_limit(self) -> int | None:
+        """So many unreadable replies in a row end the episode. None leaves that to the env."""
 
     def turn(self, observation: Observed_contra) -> Turn: ...
 
@@ -59,6 +71,9 @@ class Request:
     """For a model that samples here and not at a provider."""
     characters: int = 0
     """The length of all the messages, by which a cost is estimated."""
+    split: int = 0
+    attempt: int = 1
+    """Counts the replies that were asked for at this step."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,10 @@ class UsageError(Exception):
     """Bad usage or input. The message names the cause and the fix; the command exits with 2."""
 
 
+class Mismatch(UsageError):
+    """An agent and an env that cannot go together. A sweep skips the pair. The message is the reason, as a clause."""
+
+
 class StorageError(Exception):
     """Results could not be written. The sweep stops and exits with 1."""
 

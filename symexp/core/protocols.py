@@ -21,6 +21,9 @@ class Env(Protocol[Observed_co, Action_contra]):
 
     def reset(self) -> Observed_co: ...
 
+    def next_split(self) -> Observed_co | None:
+        """Begin the next independent run on this world, if the budget is split and one is left."""
+
     def step(self, action: Action_contra | None) -> Observed_co:
         """None stands for a reply that could not be read."""
 
@@ -32,6 +35,8 @@ class Env(Protocol[Observed_co, Action_contra]):
 
 
 class Agent(Protocol[Observed_contra, Action_co]):
+    """A class may name the `tasks` that it can play. A sweep then skips the others."""
+
     def reset(self, seed: int) -> None:
         """Forget the last episode. All of the agent's randomness comes from `seed`."""
 
@@ -51,7 +56,7 @@ class World(Protocol):
     def spec(self) -> Mapping[str, object]:
         """Everything needed to rebuild the world, as JSON values."""
 
-    def make_env(self) -> Env[Any, Any]: ...
+    def make_env(self, splits: int = 1) -> Env[Any, Any]: ...
 
 
 @runtime_checkable
@@ -65,10 +70,12 @@ class Informed(Protocol):
 class Cell(Protocol):
     """An env with all its world settings: each seed draws one world from it."""
 
-    task: ClassVar[str]
     sampling: ClassVar[Mapping[str, float]]
     """The sampling settings that a model gets unless the user sets others."""
     dialogue_version: ClassVar[int]
+
+    @property
+    def task(self) -> str: ...
 
     @property
     def env(self) -> str: ...
@@ -94,4 +101,8 @@ class Cell(Protocol):
     def sound_agent(self) -> Agent[Any, Any]:
         """A scripted agent that plays well, by which a dry run gauges an episode's length."""
 
-    def dialogue(self, prompt: Prompt, memory: Mapping[str, object] | None) -> Dialogue[Any, Any]: ...
+    def check_splits(self, splits: int) -> None:
+        """Raises `Mismatch`."""
+
+    def dialogue(self, prompt: Prompt, memory: Mapping[str, Any] | None, splits: int = 1) -> Dialogue[Any, Any]:
+        """Raises `Mismatch` for a kind of memory that this task does not have."""

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import pydantic
 
+from symexp.core.digest import canonical
 from symexp.core.errors import UsageError, suggest
 
 
@@ -28,6 +29,13 @@ class Settings(pydantic.BaseModel):
         if problem["type"] == "missing":
             return f"{key} is not set. Add {key}=VALUE."
         if problem["type"] == "value_error":
-            return str(problem["ctx"]["error"])
+            return f"{key}: " * bool(field) + str(problem["ctx"]["error"])
         expected = problem["msg"].replace("Input should", "It must")
         return f"{key} cannot be {problem['input']!r}. {expected}."
+
+
+def cell_label(name: str, changed: Mapping[str, object]) -> str:
+    texts = (
+        value if isinstance(value, str) and value.isidentifier() else canonical(value) for value in changed.values()
+    )
+    return " ".join([name, *(f"{key}={text}" for key, text in zip(changed, texts, strict=True))])

@@ -3,7 +3,7 @@
 import io
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from symexp.core.errors import StorageError, UsageError
 
@@ -17,6 +17,10 @@ def dollars(amount: float) -> str:
     return (
         f"${amount:,.2f}" if amount == 0 or amount >= 0.1 else f"${amount:.{max(4, -math.floor(math.log10(amount)))}f}"
     )
+
+
+def some_of(names: Sequence[str], most: int = 4) -> str:
+    return "; ".join(names[:most]) + (f"; and {len(names) - most} more" if len(names) > most else "")
 
 
 def tell(text: str) -> None:

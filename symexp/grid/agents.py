@@ -17,6 +17,8 @@ _MOST_PLANNING_STATES = 10_000
 class RandomWalk:
     """Takes any legal move."""
 
+    tasks = ("grid",)
+
     def reset(self, seed: int) -> None:
         self._rng = Stream(seed)
 
@@ -27,6 +29,7 @@ class RandomWalk:
 class _Navigator(ABC):
     """Follows a route, and plans again whenever it learns something."""
 
+    tasks = ("grid",)
     _cross_frontier = False
 
     def reset(self, seed: int) -> None:

@@ -9,12 +9,12 @@ from pydantic import Field
 
 from symexp.core.digest import digest
 from symexp.core.errors import UsageError, suggest
-from symexp.core.settings import Settings
+from symexp.core.settings import Settings, cell_label
 from symexp.grid import episode_file
 from symexp.grid.generator import GENERATOR_VERSION, generate
 from symexp.grid.instance import GridInstance
 from symexp.grid.knobs import DAG_LEVELS, EXPLORATION_LEVELS, Knobs
-from symexp.grid.task import GridTask, cell_label
+from symexp.grid.task import GridTask
 from symexp.grid.world import MOST_ALPHA
 
 

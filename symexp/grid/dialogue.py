@@ -8,7 +8,7 @@ from symexp.grid.geometry import MOVES
 from symexp.grid.knowledge import Knowledge
 from symexp.grid.memory import MemoryFields, summarize
 from symexp.grid.observation import Observation
-from symexp.grid.text import describe
+from symexp.grid.text import describe, describe_chart
 
 DIALOGUE_VERSION = 1
 """Part of every model episode's id. Raise it with any change to the observation text or the summary."""
@@ -17,6 +17,7 @@ DIALOGUE_VERSION = 1
 class GridDialogue:
     answer_field = "action"
     unreadable_limit = 10
+    spare_calls = 0
 
     def __init__(self, prompt: Prompt, memory: MemoryFields | None) -> None:
         self.system = prompt.system
@@ -33,12 +34,15 @@ class GridDialogue:
         self._known = Knowledge()
 
     def turn(self, observation: Observation) -> Turn:
-        text = describe(observation)
-        if self._memory is None:
-            return Turn(text)
-        self._known.learn(observation)
-        summary = summarize(self._known, observation.goal, self._memory)
-        return Turn(f"{text}\n\n{summary}") if summary and self._memory.keep_all else Turn(text, summary)
+        text, summary = describe(observation), ""
+        if self._memory is not None:
+            self._known.learn(observation)
+            summary = summarize(self._known, observation.goal, self._memory)
+            if summary and self._memory.keep_all:
+                text, summary = f"{text}\n\n{summary}", ""
+        # In the system message, where it stays when the oldest turns are dropped.
+        restart = None if observation.chart is None else f"{self.system}\n\n{describe_chart(observation.chart)}"
+        return Turn(text, observation.step + 1, note=summary, restart=restart)
 
     def action(self, answer: object) -> str | None:
         move = answer.strip().lower() if isinstance(answer, str) else None

@@ -31,6 +31,9 @@ class GridEnv:
         tasks = {place: self._sighting(task) for place, task in sorted(self.world.task_at.items())}
         return observation._replace(chart=Chart(self.world.open_cells, tasks))
 
+    def next_split(self) -> None:
+        return None
+
     def step(self, action: str | None) -> Observation:
         if self.status is not None:
             raise RuntimeError("The episode is over. Call reset() to play again.")

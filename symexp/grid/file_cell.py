@@ -10,12 +10,12 @@ from pydantic import BeforeValidator, Field
 
 from symexp.core.errors import UsageError
 from symexp.core.rng import Stream
-from symexp.core.settings import Settings
+from symexp.core.settings import Settings, cell_label
 from symexp.grid.episode_file import DEFAULT_ALPHA
 from symexp.grid.files.maps import Map, read_maps
 from symexp.grid.graph_generator import draw_names
 from symexp.grid.instance import GridInstance
-from symexp.grid.task import GridTask, cell_label
+from symexp.grid.task import GridTask
 from symexp.grid.world import MOST_ALPHA, budget_for
 
 _Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]

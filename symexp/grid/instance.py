@@ -24,5 +24,5 @@ class GridInstance:
     def spec(self) -> Mapping[str, object]:
         return episode_file.to_episode(self.world)
 
-    def make_env(self) -> GridEnv:
+    def make_env(self, splits: int = 1) -> GridEnv:
         return GridEnv(self.world)

@@ -13,6 +13,8 @@ MOST_TASKS = 16
 
 
 class Oracle:
+    tasks = ("grid",)
+
     def receive_world(self, instance: GridInstance) -> None:
         self._world = instance.world
         if (count := len(self._world.required)) > MOST_TASKS:

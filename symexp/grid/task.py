@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from symexp.core.chat import Prompt
-from symexp.core.digest import canonical
+from symexp.core.errors import Mismatch
 from symexp.grid.agents import Lapse
 from symexp.grid.dialogue import DIALOGUE_VERSION, GridDialogue
 from symexp.grid.memory import MemoryFields
@@ -18,12 +18,11 @@ class GridTask:
     def sound_agent(self) -> Lapse:
         return Lapse(explore_lapse=0, exploit_lapse=0)
 
-    def dialogue(self, prompt: Prompt, memory: Mapping[str, object] | None) -> GridDialogue:
+    def check_splits(self, splits: int) -> None:
+        if splits > 1:
+            raise Mismatch("splits are for the search tasks")
+
+    def dialogue(self, prompt: Prompt, memory: Mapping[str, object] | None, splits: int = 1) -> GridDialogue:
+        if memory and "summaries" in memory:
+            raise Mismatch("summaries are for the search tasks; for the grid there is llm_memory")
         return GridDialogue(prompt, None if memory is None else MemoryFields.read(memory, "agent.memory"))
-
-
-def cell_label(name: str, changed: Mapping[str, object]) -> str:
-    texts = (
-        value if isinstance(value, str) and value.isidentifier() else canonical(value) for value in changed.values()
-    )
-    return " ".join([name, *(f"{key}={text}" for key, text in zip(changed, texts, strict=True))])

@@ -7,7 +7,7 @@ from symexp.grid.observation import Chart, Observation, Sighting
 
 
 def describe(observation: Observation) -> str:
-    lines = [] if observation.chart is None else _chart_lines(observation.chart)
+    lines = []
     if not observation.last_valid:
         action = observation.last_action
         cause = f"Moving {action} is blocked" if action else "Your reply named no move in the required format"
@@ -21,14 +21,14 @@ def describe(observation: Observation) -> str:
     return "\n".join(lines)
 
 
-def _chart_lines(chart: Chart) -> list[str]:
-    return [
-        "In this game you are shown the whole map and every task, once.",
+def describe_chart(chart: Chart) -> str:
+    lines = [
+        "In this game you are shown the whole map and every task, as they are at the start.",
         f"Open cells: {places(chart.open_cells)}",
         "Tasks:",
         *(task_line(cell, task) for cell, task in chart.tasks.items()),
-        "",
     ]
+    return "\n".join(lines)
 
 
 def task_line(cell: Position, task: Sighting) -> str:

@@ -13,7 +13,7 @@ Action = TypeVar("Action")
 
 
 class ChatAgent(Generic[Observed, Action]):
-    """Makes one call a step. A reply that names no action is played as None and never asked again."""
+    """Makes one call for each observation. What follows a reply that names no action is for the task to say."""
 
     def __init__(
         self,
@@ -27,28 +27,36 @@ class ChatAgent(Generic[Observed, Action]):
         self._new_dialogue = new_dialogue
         self._drop_oldest = drop_oldest
         self._warn = warn
+        self._history = History("")
+        self._truncated_replies = 0
+        self._server_truncated = False
         self.reset(0)
 
     def reset(self, seed: int) -> None:
+        """The flags go on counting, since an episode's splits share them."""
         self._seed = seed
         self._dialogue = self._new_dialogue()
-        self._history = History(self._dialogue.system)
-        self._t = self._unreadable_run = self._truncated_replies = 0
+        self._history.restart(self._dialogue.system)
+        self._t = self._attempt = self._unreadable_run = 0
         self._last_characters = self._last_tokens = 0
-        self._server_truncated = False
 
     def act(self, observation: Observed) -> Action | None:
         dialogue = self._dialogue
-        if self._unreadable_run >= dialogue.unreadable_limit:
+        if self._unreadable_run == dialogue.unreadable_limit:
             raise EpisodeEnd(Status.UNREADABLE_REPLIES)
-        self._t += 1
         turn = dialogue.turn(observation)
+        self._t, self._attempt = turn.t, self._attempt + 1 if turn.t == self._t else 1
+        if turn.restart is not None:
+            self._history.restart(turn.restart)
+            self._last_tokens = 0
+        elif turn.retry:
+            self._history.take_back()
         reply = self._ask(turn)
         reading = read_reply(reply.text, dialogue.answer_field, at_token_limit=reply.finish_reason == "length")
         if reading.cut_off:
             self._truncated_replies += 1
             self._warn(
-                "a reply was cut off at the token limit, and one without an answer is an invalid step. "
+                "a reply was cut off at the token limit, and one without an answer is invalid. "
                 "Raise model.max_tokens, or lower the reasoning effort."
             )
         self._history.add(turn, reading.spoken)
@@ -67,7 +75,9 @@ class ChatAgent(Generic[Observed, Action]):
     def _ask(self, turn: Turn) -> Reply:
         while True:
             messages, characters = self._history.prompt(turn)
-            request = Request(messages, self._dialogue.schema, self._t, self._seed, characters)
+            request = Request(
+                messages, self._dialogue.schema, turn.t, self._seed, characters, turn.split, self._attempt
+            )
             try:
                 reply = self._model.complete(request)
             except ContextOverflow:

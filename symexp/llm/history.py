@@ -7,9 +7,16 @@ _NO_ANSWER = "(no answer)"  # some providers refuse a history with an empty mess
 
 class History:
     def __init__(self, system: str) -> None:
+        self.dropped_turns = 0
+        self.restart(system)
+
+    def restart(self, system: str) -> None:
         self._messages: list[Message] = [{"role": "system", "content": system}]
         self._characters = len(system)
-        self.dropped_turns = 0
+
+    def take_back(self) -> None:
+        """The last turn and its reply."""
+        self._characters -= sum(len(self._messages.pop()["content"]) for _ in range(2))
 
     def prompt(self, turn: Turn) -> tuple[list[Message], int]:
         """The messages, and their length in characters."""

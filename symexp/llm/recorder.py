@@ -28,8 +28,8 @@ class Recorder:
         tail = json.dumps(request.messages[keep:], ensure_ascii=False)
         self._last_prompt = request.messages
         reply = self._answer(request, digest(f"{keep}{tail}"))
-        retried = self.calls and self.calls[-1]["t"] == request.t
-        row = {"split": 0, "t": request.t, "attempt": self.calls[-1]["attempt"] + 1 if retried else 1}
+        retried = self.calls and (self.calls[-1]["split"], self.calls[-1]["t"]) == (request.split, request.t)
+        row = {"split": request.split, "t": request.t, "attempt": self.calls[-1]["attempt"] + 1 if retried else 1}
         row |= {"prompt_keep": keep, "prompt_tail": tail, **vars(reply)}
         row["reply"] = row.pop("text")
         self.calls.append(row)

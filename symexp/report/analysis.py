@@ -3,18 +3,23 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from symexp.core.errors import UsageError
+from symexp.core.terminal import some_of
 from symexp.grid.metric import Rule
 from symexp.report.data.groups import group
 from symexp.report.data.keys import find_key
 from symexp.report.data.results import Results, load_results
 from symexp.report.data.selection import select
+from symexp.report.grid.fits import NO_FIT
 from symexp.report.grid.study import GridStudy
-from symexp.report.ranking import some_of
-from symexp.report.sections import Study
+from symexp.report.profiles import profile_findings, profile_table
+from symexp.report.search.study import SearchStudy
+from symexp.report.sections import Section, Study
+from symexp.report.tables import Table
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Question:
     by: Sequence[str] = ()
     compare: str | None = None
     rule: Rule = Rule.BENCHMARK
+    success_at: float = 0.9
 
 
 class Analysis:
@@ -35,9 +41,15 @@ class Analysis:
         _need_episodes(results, " that fits --where")
         by = [find_key(word.strip(), results) for words in question.by for word in words.split(",") if word.strip()]
         compared = find_key(question.compare, results) if question.compare else None
-        grid = GridStudy(group(results, by), question.rule, compared)
-        self.studies: list[Study] = [grid]
-        if compared and grid.comparisons.is_empty():
+        if not 0 < question.success_at <= 1:
+            raise UsageError(f"--success-at cannot be {question.success_at}. It is a reward above 0 and up to 1.")
+        on_grid, on_search = results.filter(pl.col("task") == "grid"), results.filter(pl.col("task") != "grid")
+        grid = GridStudy(group(on_grid, by), question.rule, compared) if _has_plans(on_grid) else None
+        search = SearchStudy(on_search, by, compared, question.success_at) if _has_plans(on_search) else None
+        self.studies: list[Study] = [study for study in (grid, search) if study]
+        profiles = profile_table(grid.rows, search.rows) if grid and search else None
+        self._profiles = [profiles] if profiles and profiles.frame.height else []
+        if compared and all(study.comparisons.is_empty() for study in self.studies):
             raise UsageError(
                 f"--compare {question.compare} finds no two runs that differ in that and in nothing else. "
                 "Without --compare, the systems and their settings are listed."
@@ -46,13 +58,26 @@ class Analysis:
     @property
     def scope(self) -> str:
         episodes, question = self.results.episodes, self.question
-        systems, worlds = episodes["system_id"].n_unique(), episodes["world_id"].n_unique()
+        systems = len({label for study in self.studies for label in study.grouped.episodes["system"].unique()})
+        worlds = episodes["world_id"].n_unique()
         counts = [_counted(episodes.height, "episode"), _counted(systems, "system"), _counted(worlds, "world")]
         where = f" where {' and '.join(question.where)}" if question.where else ""
-        return "{} of {} on {}".format(*counts) + f"{where}. Errors are by the {question.rule} rule."
+        return (
+            "{} of {} on {}".format(*counts)
+            + f"{where}."
+            + f" Errors are by the {question.rule} rule." * ("grid" in episodes["task"])
+        )
 
     def findings(self) -> list[str]:
-        return [finding for study in self.studies for finding in study.findings()]
+        across = [finding for table in self._profiles for finding in profile_findings(table.frame)]
+        return [finding for study in self.studies for finding in study.findings()] + across
+
+    def tables(self) -> list[Table]:
+        return [table for study in self.studies for table in study.tables()] + self._profiles
+
+    def sections(self) -> list[Section]:
+        across = [Section("Profiles", tables=[table]) for table in self._profiles]
+        return [section for study in self.studies for section in study.sections()] + across
 
     def warnings(self) -> list[str]:
         return [*self._unfinished(), *self._mixed_worlds(), *self.results.notes, *dict.fromkeys(self.results.damage)]
@@ -64,7 +89,11 @@ class Analysis:
         yield from (f"- {finding}" for finding in self.findings())
 
     def as_json(self) -> dict[str, object]:
-        parts = {key: value for study in self.studies for key, value in study.as_json().items()}
+        lists = ("systems", "other_regressions", "cells", "comparisons", "scaling")
+        parts: dict[str, Any] = {"regression": NO_FIT.as_json(), **{key: [] for key in lists}}
+        for key, value in (item for study in self.studies for item in study.as_json().items()):
+            parts[key] = parts[key] + value if key in lists else value
+        parts["profiles"] = [row for table in self._profiles for row in table.frame.to_dicts()]
         complete = self.results.missing.is_empty() and not self.results.damage
         return {**parts, "rule": self.question.rule, "complete": complete, "warnings": self.warnings()}
 
@@ -90,6 +119,10 @@ class Analysis:
                 value = pl.col("cell").str.extract(rf" {name}=(\S+)")
                 if (grid.group_by("system").agg(value.n_unique())["cell"] > 1).any():
                     yield f"Some rows average cells that differ in {name}. Add --by {name} to keep them apart."
+
+
+def _has_plans(results: Results) -> bool:
+    return bool(results.episodes.height or results.missing.height)
 
 
 def _need_episodes(results: Results, fitting: str) -> None:

@@ -36,19 +36,23 @@ Pair = tuple[str, str]
 
 
 def comparison_table(name: str, rows: pl.DataFrame) -> Table:
-    return Table(name, "Paired comparisons", rows, _COLUMNS)
+    return Table(name, "Paired comparisons", rows, [*[Column("cell", "cell")] * ("cell" in rows.columns), *_COLUMNS])
 
 
 def comparison_lines(rows: pl.DataFrame) -> Iterator[str]:
     if rows.height:
         yield "Paired comparisons on shared worlds: first minus second, with Holm's p for each metric"
+    if "cell" in rows.columns:
+        columns = [column for column in comparison_table("", rows).columns if column.key not in ("metric", "test")]
+        yield from (f"  {line}" for line in Table("", "", rows, columns).lines())
+        return
     for (first, second), own in rows.group_by("first", "second", maintain_order=True):
         yield f"  {first} against {second}"
         yield from (f"    {line}" for line in Table("", "", own, _COLUMNS[2:]).lines())
 
 
 def compare(grouped: Grouped, key: Key | None, twins: Key | None, figures: Sequence[str]) -> pl.DataFrame:
-    """Without a key: memory against none, steering against its base, and a world against its twin."""
+    """Without a key: memory, summaries, splits and steering against none, and a world against its twin."""
     if key is not None and not key.of_system:
         if key.name not in SAME_WORLD_KEYS:
             settings = ", ".join(name.removeprefix("env.") for name in SAME_WORLD_KEYS)
@@ -58,14 +62,23 @@ def compare(grouped: Grouped, key: Key | None, twins: Key | None, figures: Seque
             )
         rows = _compare_worlds(grouped, key, figures)
     else:
-        rows = compare_pairs(grouped, _system_pairs(list(grouped.systems.values()), key), figures)
+        rows = compare_pairs(grouped, _system_pairs(_planned_systems(grouped), key), figures)
         rows = pl.concat([rows, _compare_worlds(grouped, twins, figures)]) if twins and key is None else rows
-    adjusted = pl.col("p").map_batches(lambda p: pl.Series(holm(p.to_list()), dtype=pl.Float64), pl.Float64)
-    return rows.with_columns(p_holm=adjusted.over("metric") if rows.height else pl.col("p"))
+    return adjusted(rows)
+
+
+def adjusted(rows: pl.DataFrame) -> pl.DataFrame:
+    by_holm = pl.col("p").map_batches(lambda p: pl.Series(holm(p.to_list()), dtype=pl.Float64), pl.Float64)
+    return rows.with_columns(p_holm=by_holm.over("metric") if rows.height else pl.col("p"))
 
 
 def compare_pairs(grouped: Grouped, pairs: Sequence[Pair], figures: Sequence[str]) -> pl.DataFrame:
     return _test_pairs(grouped.episodes, grouped.results.missing, pairs, figures)
+
+
+def _planned_systems(grouped: Grouped) -> list[System]:
+    planned = set(grouped.results.planned("system")["system"].unique())
+    return [system for label, system in grouped.systems.items() if label in planned]
 
 
 def _system_pairs(systems: Sequence[System], key: Key | None) -> list[Pair]:
@@ -80,6 +93,8 @@ def _system_pairs(systems: Sequence[System], key: Key | None) -> list[Pair]:
 
 def _varies_on(one: System, base: System) -> bool:
     paths = _differences(one, base)
+    if paths in ({"agent.splits"}, {"agent.summaries"}):
+        return base.all_settings.get(min(paths)) == 1
     if base.agent == "llm" and one.agent in ("llm_memory", "llm_summary"):
         return all(path.startswith("agent.") for path in paths) and "agent.splits" not in paths
     is_steered = one.all_settings.get("prompt.strategy") and base.all_settings.get("prompt.strategy") == ""

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from symexp.core.terminal import some_of
 from symexp.report.comparisons import compare_pairs
 from symexp.report.data.groups import Grouped
 from symexp.report.stats.means import means
@@ -32,10 +33,6 @@ def leaders(grouped: Grouped, figure: str, form: Callable[[float], str]) -> Iter
             rivals = [label for label in labels if grouped.systems[label].part == part]
             if len(rivals) > 1:
                 yield _verdict(grouped, rivals, family + f" at {part}" * bool(part), figure, form)
-
-
-def some_of(names: Sequence[str], most: int = _MOST_NAMED) -> str:
-    return "; ".join(names[:most]) + (f"; and {len(names) - most} more" if len(names) > most else "")
 
 
 def _verdict(grouped: Grouped, rivals: Sequence[str], who: str, figure: str, form: Callable[[float], str]) -> str:
@@ -79,8 +76,10 @@ def comparison_findings(rows: pl.DataFrame, figure: str, form: Callable[[float],
         )
         yield f"{pairs} clear difference in {figure}" + (", after Holm's adjustment." if tested.height > 1 else ".")
     for row in clear.sort("p_holm", maintain_order=True).head(_MOST_NAMED).to_dicts():
+        where = f" in {row['cell']}" if "cell" in row else ""
+        side = "higher" if row["difference"] > 0 else "lower"
         yield (
-            f"{row['first']} has {'higher' if row['difference'] > 0 else 'lower'} {figure} than {row['second']}: "
+            f"{row['first']} has {side} {figure} than {row['second']}{where}: "
             f"{form(row['first_mean'])} against {form(row['second_mean'])} on {row['worlds']:,} worlds "
             f"(Holm's p {p_text(row['p_holm'])})."
         )

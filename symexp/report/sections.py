@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+import polars as pl
+
 from symexp.report.data.groups import Grouped
 from symexp.report.tables import Table
 
@@ -28,6 +30,9 @@ class Section:
 class Study(Protocol):
     @property
     def grouped(self) -> Grouped: ...
+
+    @property
+    def comparisons(self) -> pl.DataFrame: ...
 
     def findings(self) -> list[str]: ...
 

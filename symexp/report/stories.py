@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from symexp.grid.metric import Rule
 from symexp.report.data.episodes import Episode
 from symexp.report.grid.story import GridStory
+from symexp.report.search.story import SearchStory
 
 
 class Story(Protocol):
@@ -30,8 +31,8 @@ class Story(Protocol):
         """For the page's script."""
 
     def replay_data(self) -> Mapping[str, Any]:
-        """For the page's script. Each of its `steps` begins with 1 for an error, then its place in `verdicts`."""
+        """For the page's script. Each of its `steps` begins with 1 if it is marked, then its place in `verdicts`."""
 
 
 def story_of(episode: Episode, rule: Rule = Rule.BENCHMARK) -> Story:
-    return GridStory(episode, rule)
+    return GridStory(episode, rule) if episode.row["task"] == "grid" else SearchStory(episode)

@@ -14,7 +14,7 @@ _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", '"': "''"},
-    **{"²": r"\textsuperscript{2}", "×": r"$\times$", "…": r"\ldots{}", "α": r"$\alpha$"},  # noqa: RUF001
+    **{"²": r"\textsuperscript{2}", "×": r"$\times$", "…": r"\ldots{}", "α": r"$\alpha$", "·": r"$\cdot$"},
 }
 
 

@@ -50,6 +50,8 @@ _COLUMNS = {
         "union_error": _REAL,
         "union_error_count": _LARGE,
         "reward": _REAL,
+        "last_departure": _REAL,
+        "refining_share": _REAL,
         "calls": _LARGE,
         "truncated_replies": _LARGE,
         "dropped_turns": _LARGE,

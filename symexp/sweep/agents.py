@@ -1,4 +1,4 @@
-"""The `agent` and `prompt` settings."""
+"""The `agent` settings."""
 
 import inspect
 import pkgutil
@@ -9,8 +9,7 @@ from typing import Any, Self, cast
 
 from pydantic import Field
 
-from symexp.core.chat import Prompt
-from symexp.core.errors import UsageError, suggest
+from symexp.core.errors import Mismatch, UsageError, suggest
 from symexp.core.protocols import Agent, Informed, World
 from symexp.core.settings import Settings
 from symexp.llm.agent import ChatAgent
@@ -18,6 +17,11 @@ from symexp.llm.agent import ChatAgent
 
 class _ChatSettings(Settings):
     memory: dict[str, Any] | None = None
+    summaries: int | None = Field(default=None, ge=1, strict=True)
+
+
+class _Splits(Settings):
+    splits: int = Field(ge=1, strict=True)
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class AgentSpec:
     name: str
     target: str
     settings: Mapping[str, Any]
+    splits: int = 1
 
     @classmethod
     def read(cls, values: Mapping[str, Any]) -> Self:
@@ -32,7 +37,8 @@ class AgentSpec:
         target = settings.pop("_target_", None)
         if not isinstance(target, str):
             raise UsageError("agent._target_ is not set. It names the agent's class, as in my_module.MyAgent.")
-        spec = cls(str(settings.pop("name", None) or target.rpartition(".")[2]), target, settings)
+        splits = _Splits.read({"splits": settings.pop("splits", 1)}, "agent").splits
+        spec = cls(str(settings.pop("name", None) or target.rpartition(".")[2]), target, settings, splits)
         if spec.uses_model:
             _ChatSettings.read(settings, "agent")
         else:
@@ -51,7 +57,24 @@ class AgentSpec:
     def identity(self) -> dict[str, Any]:
         # Our own classes go by their bare names, so that moving one changes no id.
         kind = self.target.rpartition(".")[2] if self.target.startswith("symexp.") else self.target
-        return {**self.settings, "name": self.name, "class": kind} | ({"informed": True} if self.is_informed else {})
+        unusual = {"informed": self.is_informed, "splits": self.splits > 1 and self.splits}
+        return {
+            **self.settings,
+            "name": self.name,
+            "class": kind,
+            **{key: value for key, value in unusual.items() if value},
+        }
+
+    @property
+    def memory(self) -> Mapping[str, Any] | None:
+        """What a chat agent is told beside its history, in the task's own terms."""
+        memory, summaries = self.settings.get("memory"), self.settings.get("summaries")
+        return memory if summaries is None else {**(memory or {}), "summaries": summaries}
+
+    def check_task(self, task: str) -> None:
+        tasks = getattr(self._class, "tasks", None)
+        if isinstance(tasks, tuple) and task not in tasks:
+            raise Mismatch(f"it plays only {', '.join(tasks)}")
 
     def build(self, world: World) -> Agent[Any, Any]:
         agent: Agent[Any, Any] = self._class(**self.settings)
@@ -78,29 +101,3 @@ class AgentSpec:
                 options = suggest(unknown[0], takes) if takes else "It has none."
                 raise UsageError(f"The agent {self.name} has no setting agent.{unknown[0]}. {options}") from None
             raise UsageError(f"Cannot make the agent {self.name}: {error}") from None
-
-
-class _Wording(Settings):
-    rules: str
-    strategy: str
-    reply_format: str
-    reasoning_format: str
-
-
-class _PromptSettings(Settings):
-    name: str = Field(min_length=1)
-    strategy: str | None
-    reasoning: bool
-    grid: dict[str, Any]
-
-
-def read_prompt(values: Mapping[str, Any], task: str) -> Prompt:
-    settings = _PromptSettings.read(values, "prompt")
-    wording = _Wording.read(getattr(settings, task), f"prompt.{task}")
-    return Prompt(
-        name=settings.name,
-        rules=wording.rules,
-        strategy=wording.strategy if settings.strategy is None else settings.strategy,
-        reply_format=wording.reasoning_format if settings.reasoning else wording.reply_format,
-        reasoning=settings.reasoning,
-    )

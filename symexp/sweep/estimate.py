@@ -1,10 +1,14 @@
 """`dry_run=true`: what a plan would take. It calls nothing and writes nothing."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import NamedTuple
 
+from symexp.core.chat import Turn
+from symexp.core.loop import play
 from symexp.core.terminal import dollars
 from symexp.llm.keys import missing_variables
 from symexp.llm.pricing import Price, price_of, thinks
@@ -12,7 +16,7 @@ from symexp.llm.spec import ModelSpec
 from symexp.store.index import Index
 from symexp.sweep.options import RunOptions
 from symexp.sweep.plan import Plan
-from symexp.sweep.setup import Episode
+from symexp.sweep.setup import Episode, Setup
 from symexp.sweep.spend import journal_of, past_spend
 from symexp.sweep.supervisor import model_key
 
@@ -28,7 +32,7 @@ _LOW = _Assumptions(characters_per_token=4, answer_tokens=5, reason_tokens=15, t
 _HIGH = _Assumptions(characters_per_token=2, answer_tokens=20, reason_tokens=150, thinking_tokens=1000)
 _METHOD = (
     "Low: no wasted step, terse replies, and every repeated prefix cached.\n"
-    f"High: every budget used up, no caching, and {_HIGH.thinking_tokens:,} thinking tokens a call "
+    f"High: every budget and retry used up, no caching, and {_HIGH.thinking_tokens:,} thinking tokens a call "
     "(or model.max_tokens) for models that think."
 )
 
@@ -37,10 +41,14 @@ class _Rehearsal(NamedTuple):
     """The sizes, in characters, that a sound scripted agent meets in one world."""
 
     steps: int
-    budget: int
+    most_calls: int
+    system: float
+    """With the turn that opens a history, which may be a hand-over."""
     turn: float
     mean_note: float
     longest_note: int
+    longest_history: int
+    """In turns, before a split or a summary starts it afresh."""
 
 
 @dataclass
@@ -50,16 +58,16 @@ class _Usage:
     repeated_tokens: float = 0
     output_tokens: float = 0
 
-    def add(self, episode: Episode, calls: range, turn: float, note: float, assume: _Assumptions) -> None:
-        """Call number n, from 0, sends the system prompt, n earlier turns with their replies, and its own turn."""
+    def add(self, episode: Episode, calls: range, sizes: _Rehearsal, note: float, assume: _Assumptions) -> None:
+        """Call number n of a history, from 0, sends the system prompt, n earlier turns with replies, and its turn."""
         assert episode.setup.chat is not None
         prompt, model = episode.setup.chat
         spoken = assume.answer_tokens + assume.reason_tokens * prompt.reasoning
         output = spoken + assume.thinking_tokens * thinks(model)
         if model.max_tokens:
             output = model.max_tokens if assume.thinking_tokens and thinks(model) else min(output, model.max_tokens)
-        system, turn, note = (size / assume.characters_per_token for size in (len(prompt.system), turn, note))
-        history = (turn + spoken) * sum(calls)
+        system, turn, note = (size / assume.characters_per_token for size in (sizes.system, sizes.turn, note))
+        history = (turn + spoken) * sum(call % sizes.longest_history for call in calls)
         self.calls += len(calls)
         self.input_tokens += history + (system + turn + note) * len(calls)
         self.repeated_tokens += history + system * len(calls)
@@ -84,11 +92,11 @@ def describe_plan(plan: Plan, options: RunOptions) -> Iterator[str]:
         done = episode.episode_id in stored
         forecast.episodes["done" if done else "to do"] += 1
         if setup.chat and not done:
-            world = (setup.columns["env_id"], episode.seed, repr(setup.agent.settings))
+            world = (setup.columns["env_id"], episode.seed, repr(setup.agent), setup.chat.prompt.system)
             sizes = rehearsals.get(world) or rehearsals.setdefault(world, _rehearse(episode))
             answered = len(journal_of(options.folder, episode.episode_id).answers)
-            forecast.low.add(episode, range(answered, sizes.steps), sizes.turn, sizes.mean_note, _LOW)
-            forecast.high.add(episode, range(answered, sizes.budget), sizes.turn, sizes.longest_note, _HIGH)
+            forecast.low.add(episode, range(answered, sizes.steps), sizes, sizes.mean_note, _LOW)
+            forecast.high.add(episode, range(answered, sizes.most_calls), sizes, sizes.longest_note, _HIGH)
 
     to_do = sum(forecast.episodes["to do"] for forecast in forecasts.values())
     yield f"Dry run: {len(plan):,} episodes, {to_do:,} to do and {len(plan) - to_do:,} already done in {options.out}."
@@ -109,19 +117,33 @@ def describe_plan(plan: Plan, options: RunOptions) -> Iterator[str]:
         yield _METHOD
 
 
+class _Listener:
+    """Plays as a sound scripted agent does, and notes what a model would have been told."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._agent = setup, setup.cell.sound_agent()
+        self.turns: list[Turn] = []
+
+    def reset(self, seed: int) -> None:
+        self.dialogue = self._setup.dialogue()
+        self._agent.reset(seed)
+
+    def act(self, observation: object) -> object:
+        self.turns.append(self.dialogue.turn(observation))
+        return self._agent.act(observation)
+
+
 def _rehearse(episode: Episode) -> _Rehearsal:
-    cell, dialogue = episode.setup.cell, episode.setup.dialogue()
-    world, agent = cell.world(episode.seed), cell.sound_agent()
-    env = world.make_env()
-    observation = env.reset()
-    agent.reset(episode.agent_seed)
-    turns = [dialogue.turn(observation)]
-    while env.status is None:
-        observation = env.step(agent.act(observation))
-        turns.append(dialogue.turn(observation))
-    notes = [len(turn.note) for turn in turns]
-    mean_turn = sum(len(turn.text) for turn in turns) / len(turns)
-    return _Rehearsal(len(turns) - 1, world.budget, mean_turn, sum(notes) / len(notes), max(notes))
+    splits, world = episode.setup.agent.splits, episode.setup.cell.world(episode.seed)
+    listener = _Listener(episode.setup)
+    play(world.make_env(splits), listener, episode.agent_seed)
+    turns, dialogue = listener.turns, listener.dialogue
+    openings = [len(turn.restart) + len(turn.text) for turn in turns if turn.restart] or [len(dialogue.system)]
+    texts = [len(turn.text) for turn in turns if not turn.restart] or [0]
+    notes = [len(turn.note) for turn in turns] or [0]
+    most_calls = world.budget + dialogue.spare_calls * splits
+    longest_history = max(1, math.ceil(world.budget / len(openings)))
+    return _Rehearsal(len(turns), most_calls, fmean(openings), fmean(texts), fmean(notes), max(notes), longest_history)
 
 
 def _dollar_range(price: Price | None, forecast: _Forecast) -> tuple[float, float] | None:

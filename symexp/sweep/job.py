@@ -74,7 +74,7 @@ class _Job:
 
     def play(self, episode: Episode) -> None:
         world, world_id = self._world(episode)
-        env = world.make_env()
+        env = world.make_env(episode.setup.agent.splits)
         outcome = (self._play_chat if episode.setup.chat else self._play_scripted)(episode, env, world)
         row = {**episode.columns, "world_id": world_id, "budget": world.budget, **env.scores(), **outcome}
         self._rows["episodes"].add(row | {"symexp_version": __version__})
@@ -129,7 +129,7 @@ class _Job:
 
             def on_new_reply(request: Request, reply: Reply) -> None:
                 supervisor.settle(caller.spent)
-                supervisor.replied(reply, request.t / world.budget)
+                supervisor.replied(reply, min(1, (len(recorder.calls) + 1) / world.budget))
 
             recorder = Recorder(caller, journal, on_new_reply)
             drop_oldest = model.on_overflow == "drop_oldest"
@@ -139,7 +139,7 @@ class _Job:
             seconds = time.perf_counter() - started + recorder.replayed_seconds
         if status is Status.UNREADABLE_REPLIES:
             last = (recorder.calls[-1]["reply"] or "")[:80]
-            text = f"{episode} ended after too many unreadable replies in a row. The last began: {last!r}"
+            text = f"{episode} ended after too many replies without a valid answer. The last began: {last!r}"
             self._context.board.post("warning", topic=f"{model.title} {status}", text=text)
         elif status is Status.CONTEXT_OVERFLOW:
             supervisor.warn(

@@ -9,11 +9,13 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from symexp.core.digest import digest
-from symexp.core.errors import UsageError
+from symexp.core.errors import Mismatch, UsageError
+from symexp.core.terminal import some_of, tell
 from symexp.llm.endpoint import locate
 from symexp.llm.spec import ModelSpec
 from symexp.store.batch import Rows
-from symexp.sweep.agents import AgentSpec, read_prompt
+from symexp.sweep.agents import AgentSpec
+from symexp.sweep.prompts import read_prompt
 from symexp.sweep.setup import Chat, Episode, Setup, read_cells
 
 Item = TypeVar("Item")
@@ -56,25 +58,35 @@ class Plan:
 
 
 def make_plan(combinations: Iterable[Mapping[str, Any]], seeds: Sequence[object], repeats: int) -> Plan:
-    """Check every setting. Combinations that cannot differ in their results are played once."""
+    """Check every setting. Combinations that cannot differ in their results are played once.
+
+    Pairs of an agent and an env that cannot go together are listed and skipped.
+    """
     cells, agents = _once(read_cells), _once(AgentSpec.read)
     models = _once(lambda values: locate(ModelSpec.read(values, "model")))
     by_cell: dict[str, dict[str, Setup]] = {}
+    skipped: dict[tuple[str, str], dict[str, None]] = {}
     for settings in combinations:
         agent = agents(settings["agent"])
         env = cells(settings["env"])
         chat = (
             Chat(read_prompt(settings["prompt"], env[0].task), models(settings["model"])) if agent.uses_model else None
         )
-        for cell in env:
-            setup = Setup(cell, agent, chat)
-            setup_id = _checked_id(setup)
-            by_cell.setdefault(setup.columns["env_id"], {}).setdefault(setup_id, setup)
-            # Both refuse now what they would refuse in the first episode.
-            if agent.is_informed:
-                agent.build(cell.world(0))
-            elif chat and cell is env[0]:
-                setup.dialogue()
+        try:
+            for cell in env:
+                setup = Setup(cell, agent, chat)
+                setup_id = _checked_id(setup)
+                setup.check()
+                by_cell.setdefault(setup.columns["env_id"], {}).setdefault(setup_id, setup)
+        except Mismatch as reason:
+            skipped.setdefault((agent.name, str(reason)), {})[env[0].env if len(env) > 1 else env[0].label] = None
+    notices = [f"{agent} on {some_of(list(envs))}, since {reason}." for (agent, reason), envs in skipped.items()]
+    if not by_cell:
+        raise UsageError(
+            f"Nothing is left to play. These cannot go together: {' '.join(notices)} Choose another agent or env."
+        )
+    for notice in notices:
+        tell(f"Skipping {notice}")
     setups = [setup for group in by_cell.values() for setup in group.values()]
     return Plan(setups, list(dict.fromkeys(map(checked_seed, seeds))), repeats)
 

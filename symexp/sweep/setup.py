@@ -1,6 +1,6 @@
 """One system in one cell: all that decides an episode but its seed and repeat."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,23 +13,22 @@ from symexp.grid.cell import GridCell
 from symexp.grid.file_cell import FileCell
 from symexp.llm.parsing import PARSER_VERSION
 from symexp.llm.spec import ModelSpec
+from symexp.search.cell import SearchCell
+from symexp.search.families import FAMILIES
 from symexp.sweep.agents import AgentSpec
 
-
-def _grid_cells(values: Mapping[str, Any]) -> Sequence[Cell]:
-    return FileCell.read_all(values) if "path" in values else [GridCell.read(values)]
-
-
-_CELL_READERS: dict[str, Callable[[Mapping[str, Any]], Sequence[Cell]]] = {GridCell.task: _grid_cells}
+_TASKS = (GridCell.task, *FAMILIES)
 
 
 def read_cells(values: Mapping[str, Any]) -> Sequence[Cell]:
     """One, unless the env is a file of several maps."""
     settings = dict(values)
     task = str(settings.pop("task", None))
-    if task not in _CELL_READERS:
-        raise UsageError(f"env.task cannot be {task}. {suggest(task, _CELL_READERS)}")
-    return _CELL_READERS[task](settings)
+    if task not in _TASKS:
+        raise UsageError(f"env.task cannot be {task}. {suggest(task, _TASKS)}")
+    if task != GridCell.task:
+        return [SearchCell.read(task, settings)]
+    return FileCell.read_all(settings) if "path" in settings else [GridCell.read(settings)]
 
 
 def shared_columns(cell: Cell, system: Mapping[str, object]) -> dict[str, Any]:
@@ -77,7 +76,16 @@ class Setup:
 
     def dialogue(self) -> Dialogue[Any, Any]:
         assert self.chat is not None
-        return self.cell.dialogue(self.chat.prompt, self.agent.settings.get("memory"))
+        return self.cell.dialogue(self.chat.prompt, self.agent.memory, self.agent.splits)
+
+    def check(self) -> None:
+        """Refuses now what the first episode would."""
+        self.agent.check_task(self.cell.task)
+        self.cell.check_splits(self.agent.splits)
+        if self.agent.is_informed:
+            self.agent.build(self.cell.world(0))
+        elif self.chat:
+            self.dialogue()
 
 
 class Episode(NamedTuple):

@@ -12,7 +12,7 @@ from symexp.core.loop import play
 from symexp.grid.env import GridEnv
 from symexp.grid.memory import MemoryFields
 from symexp.llm.agent import ChatAgent
-from symexp.sweep.agents import read_prompt
+from symexp.sweep.prompts import read_prompt
 from tests.support.plain_scorer import STEPS, PlainScorer, adjacent, case_and_targets
 from tests.support.reader import Reader
 from tests.support.worlds import NINE_CELLS, cell, drawn, moves
@@ -71,14 +71,12 @@ def test_a_reader_of_the_prompt_alone_knows_what_the_scorer_assumes(prompts, mem
     assert cases == {1, 2, 3, 4}
 
 
-def test_exploit_only_tells_the_whole_map_in_the_first_turn(prompts):
+def test_exploit_only_tells_the_whole_map_in_the_system_message(prompts):
     world = cell("medium", "hard", exploit_only=True).world(0).world
-    first, second = (messages[-1]["content"] for messages in prompts_of(world, [None], prompts["default"]))
-    lines = first.splitlines()
+    lines = prompts_of(world, [None], prompts["default"])[-1][0]["content"].partition("whole map")[2].splitlines()
     assert places(next(line for line in lines if line.startswith("Open cells"))) == world.open_cells
     listed = {line.split()[1]: places(line) for line in lines if line.startswith("- ")}
     assert listed == {task.name: {task.position} for task in world.tasks}
-    assert "Open cells" not in second
 
 
 def test_the_rules_that_the_scorer_relies_on_are_stated(prompts):

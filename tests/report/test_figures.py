@@ -40,7 +40,7 @@ def store_models(cli, models):
 
 
 def assert_all_readable():
-    plots = [plot for study in Analysis(Question()).studies for section in study.sections() for plot in section.plots]
+    plots = [plot for section in Analysis(Question()).sections() for plot in section.plots]
     with styled():
         for plot in plots:
             assert_readable(plot.draw())

@@ -1,5 +1,6 @@
 """Agents that misbehave, for use through `_target_`."""
 
+import itertools
 import os
 import signal
 import time
@@ -16,6 +17,19 @@ class Raising(RandomWalk):
         if observation.step == 2 and self.goal in (None, observation.goal):
             raise RuntimeError("the agent broke")
         return super().act(observation)
+
+
+class Querying:
+    """Makes the queries that it is given, again and again."""
+
+    def __init__(self, queries):
+        self.queries = queries
+
+    def reset(self, seed):
+        self.left = itertools.cycle(self.queries)
+
+    def act(self, observation):
+        return next(self.left)
 
 
 class Flying(RandomWalk):

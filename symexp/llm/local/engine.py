@@ -65,7 +65,7 @@ class Engine:
         prompt = self._encode(request.messages)
         if len(prompt) + (sampling.max_tokens or _ROOM_FOR_REPLY) > self._context:
             raise ContextOverflow(f"{len(prompt)} tokens leave no room to reply in a context of {self._context}")
-        if request.t == 1:
+        if (request.split, request.t, request.attempt) == (0, 1, 1):
             # Another episode's cache was summed in other pieces, so results would depend on the order of work.
             self._forget()
         cached = self._rewind_to(prompt)
@@ -81,7 +81,7 @@ class Engine:
         schema = _bound_strings(request.schema, sampling.max_string)
         grammar = llguidance.LLMatcher.grammar_from_json_schema(schema, overrides=_ONE_LINE)
         matcher = llguidance.LLMatcher(self._vocabulary, grammar, log_level=0)
-        rng = Stream(request.seed, request.t)
+        rng = Stream(request.seed, request.t, request.attempt)
         reply: list[int] = []
         while len(reply) < limit and not matcher.is_stopped() and not matcher.is_accepting():
             # Tokens that the schema dictates need no pass through the model of their own.

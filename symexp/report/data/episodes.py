@@ -13,7 +13,7 @@ from symexp.report.data.results import Config, Results
 from symexp.store.batch import Batch
 from symexp.store.schemas import SCHEMAS
 
-LOSS = "not in the error reasons, budget curves, replays or exports"
+LOSS = "not in the error reasons, curves, replays or exports"
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def find_key(word: str, results: Results) -> Key:
     if name in _COLUMNS:
         return Key(name, pl.col(name).cast(pl.String))
     settings = {
-        "system_id": {system_id: leaves(config) for system_id, config in results.systems.items()},
+        "system_id": {system_id: system_leaves(config) for system_id, config in results.systems.items()},
         "env_id": {env_id: env_leaves(config) for env_id, config in results.envs.items()},
     }
     owners = {path: owner for owner, by_id in settings.items() for values in by_id.values() for path in values}
@@ -58,6 +58,10 @@ def find_key(word: str, results: Results) -> Key:
 
 def leaves(config: Config) -> dict[str, Any]:
     return dict(_leaves(config, ""))
+
+
+def system_leaves(config: Config) -> dict[str, Any]:
+    return {"agent.splits": 1, **leaves(config)}
 
 
 def env_leaves(config: Config) -> dict[str, Any]:

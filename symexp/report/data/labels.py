@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from symexp.core.digest import digest
-from symexp.report.data.keys import SYSTEM_PARTS, leaves
+from symexp.report.data.keys import SYSTEM_PARTS, system_leaves
 from symexp.report.data.results import Results
 
 _LONGEST_VALUE = 40
@@ -40,7 +40,7 @@ def name_systems(results: Results) -> list[System]:
     """Language models first, then by label."""
     alike: dict[tuple[Any, ...], dict[str, dict[str, Any]]] = defaultdict(dict)
     for system_id, *parts in results.planned("system_id", *SYSTEM_PARTS).unique("system_id").iter_rows():
-        alike[tuple(parts)][system_id] = leaves(results.systems[system_id])
+        alike[tuple(parts)][system_id] = system_leaves(results.systems[system_id])
     systems = []
     for (agent, model, prompt), members in alike.items():
         paths = sorted({path for settings in members.values() for path in settings})

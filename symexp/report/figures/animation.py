@@ -31,6 +31,7 @@ def gif(figure: Figure, moving: Sequence[Artist], scenes: Iterable[object]) -> b
     for scene in scenes:
         if scene != drawn_scene:
             canvas.draw()  # type: ignore[no-untyped-call]
+            figure.set_layout_engine("none")
             backdrop, drawn_scene = canvas.copy_from_bbox(figure.bbox), scene  # type: ignore[no-untyped-call]
         canvas.restore_region(backdrop)  # type: ignore[no-untyped-call]
         for artist in moving:

@@ -41,10 +41,11 @@ def upper_limit(rows: Sequence[Row], key: str) -> float:
 def comparison_sections(table: Table, title: str = "Paired comparisons") -> list[Section]:
     if table.frame.is_empty():
         return []
-    pairs: dict[tuple[str, str], dict[str, Any]] = {}
+    pairs: dict[str, dict[str, Any]] = {}
     for row in table.frame.filter(pl.col("worlds") > 0).to_dicts():
         label = f"{wrapped(row['first'], LABEL_WIDTH)}\n{wrapped('minus ' + row['second'], LABEL_WIDTH)}"
-        pair = pairs.setdefault((row["first"], row["second"]), {"label": label})
+        label = f"{wrapped(row['cell'], LABEL_WIDTH - 1)}:\n{label}" if "cell" in row else label
+        pair = pairs.setdefault(label, {"label": label})
         pair |= {row["metric"] + end: row[f"difference{end}"] for end in ("", "_low", "_high")}
         pair[f"{row['metric']}_hollow"] = row["p_holm"] >= SIGNIFICANT
     rows = list(pairs.values())

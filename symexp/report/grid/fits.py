@@ -53,6 +53,9 @@ class Fit:
         }
 
 
+NO_FIT = Fit(ALL_SYSTEMS, 0, 0, False, [], {kind: Regression([]) for kind in ERROR_KINDS}, [], {})
+
+
 def fit_families(grouped: Grouped) -> list[Fit]:
     """Language models and scripted agents are fitted apart, unless only together do they have enough points.
 
@@ -60,11 +63,11 @@ def fit_families(grouped: Grouped) -> list[Fit]:
     """
     members = families(grouped)
     fits = [_fit(grouped, family, labels) for family, labels in members.items()]
-    if len(fits) != 1 and not any(fit.has_enough_points for fit in fits):
+    if len(fits) > 1 and not any(fit.has_enough_points for fit in fits):
         together = _fit(grouped, ALL_SYSTEMS, [label for labels in members.values() for label in labels])
-        if together.has_enough_points or not fits:
+        if together.has_enough_points:
             return [together]
-    return sorted(fits, key=lambda fit: not fit.has_enough_points)
+    return sorted(fits, key=lambda fit: not fit.has_enough_points) or [NO_FIT]
 
 
 def line_fields(line: Line | NoLine) -> dict[str, object]:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
+import polars as pl
+
 from symexp.grid.metric import Rule
 from symexp.report.comparisons import compare, comparison_lines, comparison_table
 from symexp.report.data.groups import Grouped
@@ -26,6 +28,10 @@ class GridStudy:
         self._reasons = matrix.reasons_table(grouped)
         self._fits = fit_families(grouped)
         self.comparisons = compare(grouped, compared, find_key("env.names", grouped.results), _COMPARED)
+
+    @property
+    def rows(self) -> pl.DataFrame:
+        return self._systems.frame
 
     def findings(self) -> list[str]:
         return [
@@ -97,7 +103,7 @@ class GridStudy:
     def as_json(self) -> Mapping[str, object]:
         main, *others = self._fits
         return {
-            "systems": systems_json(self.grouped, self._systems.frame),
+            "systems": [{"task": "grid", **row} for row in systems_json(self.grouped, self._systems.frame)],
             "regression": main.as_json(),
             "other_regressions": [fit.as_json() for fit in others],
             "cells": self._cells.frame.to_dicts(),

@@ -5,11 +5,12 @@ from typing import Any
 
 import polars as pl
 
+from symexp.core.terminal import some_of
 from symexp.report.data.groups import Grouped
 from symexp.report.grid.fits import MANY_INVALID, Fit, named_lines
 from symexp.report.grid.matrix import FIGURES, RATES, SUCCESS
 from symexp.report.grid.steps import ERROR_KINDS, REASONS
-from symexp.report.ranking import LANGUAGE_MODELS, SCRIPTED, some_of
+from symexp.report.ranking import LANGUAGE_MODELS, SCRIPTED
 from symexp.report.stats.regression import FEWEST_FOR_INTERVAL, Line, NoLine
 from symexp.report.tables import Column, Table, count
 from symexp.report.totals import system_lines
@@ -92,6 +93,8 @@ def failure_findings(systems: pl.DataFrame, reasons: pl.DataFrame) -> Iterator[s
         rows = [row for row in rows if row["model"] is not None]
     for row in rows[:_MOST_DESCRIBED]:
         yield " ".join(_how_it_fails(row, by_system.get(row["system"])))
+    if len(rows) > _MOST_DESCRIBED:
+        yield f"The table of error reasons tells how the other {len(rows) - _MOST_DESCRIBED} fail."
 
 
 def _how_it_fails(row: Mapping[str, Any], reasons: Mapping[str, Any] | None) -> Iterator[str]:

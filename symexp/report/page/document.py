@@ -17,19 +17,24 @@ from symexp.report.page.sample import as_script, replay_sample
 
 PAGE = "report.html"
 _ASSETS = Path(__file__).parent / "assets"
-_SCRIPTS = ("svg.js", "grid.js", "replay.js")
+_SCRIPTS = ("svg.js", "grid.js", "search.js", "replay.js")
+_MOST_BYTES = 17_000_000  # of pictures and replays
 _MOST_ROWS = 1000
 _MOST_OPEN_ROWS = 45
-_OUR_FIGURES = re.compile(r"(systems|regression|heat_maps|reasons|budgets|comparisons)(_\d+)?\.(png|pdf)")
+_OUR_FILES = re.compile(
+    r"(systems|cells|regression|points|heat_maps|reasons|budgets|(search_)?comparisons|search|commitment|best_so_far"
+    r"|scaling|profiles)(_\d+)?\.(png|pdf|csv|parquet|md|tex)"
+)
 
 
 def write_report(analysis: Analysis, folder: Path) -> Path:
-    sections = [section for study in analysis.studies for section in study.sections()]
+    sections = analysis.sections()
     pictures = {plot.name: render(plot.draw, ("png", "pdf")) for section in sections for plot in section.plots}
     files = {folder / f"{name}.{suffix}": data for name, kinds in pictures.items() for suffix, data in kinds.items()}
-    for table in (table for study in analysis.studies for table in study.tables()):
+    for table in analysis.tables():
         files |= {folder / "tables" / f"{table.name}.{suffix}": data for suffix, data in table.files().items()}
-    sample = replay_sample(analysis)
+    images = {name: base64.b64encode(kinds["png"]).decode() for name, kinds in pictures.items()}
+    sample = replay_sample(analysis, _MOST_BYTES - sum(map(len, images.values())))
     script = "\n".join(_asset(name) for name in _SCRIPTS)
     page = (
         _templates()
@@ -37,7 +42,7 @@ def write_report(analysis: Analysis, folder: Path) -> Path:
         .render(
             analysis=analysis,
             sections=sections,
-            images={name: base64.b64encode(kinds["png"]).decode() for name, kinds in pictures.items()},
+            images=images,
             replayed=len(sample["episodes"]),
             data=Markup(as_script(sample)),
             style=Markup(_asset("report.css")),
@@ -50,8 +55,11 @@ def write_report(analysis: Analysis, folder: Path) -> Path:
     )
     write_files({**files, folder / PAGE: page.encode(errors="replace")})
     with StorageError.guard(folder):
-        for file in folder.iterdir():  # a figure of an earlier analysis must not pass for one of this
-            if _OUR_FIGURES.fullmatch(file.name) and file not in files:
+        for file in [
+            *folder.iterdir(),
+            *(folder / "tables").iterdir(),
+        ]:  # a file of an earlier analysis must not pass for one of this
+            if _OUR_FILES.fullmatch(file.name) and file not in files:
                 file.unlink()
     return folder / PAGE
 

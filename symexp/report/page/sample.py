@@ -13,11 +13,11 @@ from symexp.report.data.episodes import load_episodes
 from symexp.report.stories import story_of
 
 MOST_EPISODES = 400
-MOST_BYTES = 8_000_000
+_FEWEST_BYTES, _MOST_BYTES = 2_000_000, 8_000_000
 _CALL_COLUMNS = ["split", "t", "prompt_keep", "prompt_tail", "reply", "reasoning"]
 
 
-def replay_sample(analysis: Analysis) -> Mapping[str, Any]:
+def replay_sample(analysis: Analysis, room: int) -> Mapping[str, Any]:
     columns = [*analysis.results.episodes.columns, "system", "unit"]
     everything = pl.concat(
         [study.grouped.in_order(study.grouped.episodes.select(columns)) for study in analysis.studies]
@@ -28,7 +28,7 @@ def replay_sample(analysis: Analysis) -> Mapping[str, Any]:
     }
     worlds: dict[str, object] = {}
     packed: dict[str, object] = {}
-    room = MOST_BYTES
+    room = min(max(room, _FEWEST_BYTES), _MOST_BYTES)
     for episode_id in filter(loaded.__contains__, chosen["episode_id"]):
         row, rule = loaded[episode_id].row, Rule(analysis.question.rule)
         story = story_of(loaded[episode_id], rule)

@@ -1,0 +1,3 @@
+name: greedy
+_target_: symexp.search.agents.Greedy
+splits: 1  # on a search task: independent runs that share the budget

@@ -1,0 +1,101 @@
+"""The figures of a sweep over search tasks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from symexp.report.figures.curves import curves
+from symexp.report.figures.forest import LABEL_WIDTH, Panel, Row, forest, upper_limit
+from symexp.report.figures.style import MOST_PAGES, wrapped
+from symexp.report.search.rewards import BASELINE
+from symexp.report.search.scaling import Scaling
+from symexp.report.sections import Plot
+
+_PANELS_A_FIGURE = 3
+_TITLE_WIDTH = 36
+
+
+def rewards(frame: pl.DataFrame) -> list[Plot]:
+    rows = _labelled(frame)
+    panels = [Panel("reward", "Reward", (0, 1))]
+    if frame["gap"].is_not_null().any():
+        panels.append(Panel("gap", f"Gap to {BASELINE}", (-upper_limit(rows, "gap"), upper_limit(rows, "gap"))))
+    return forest(
+        "search", "Reward, and the gap to the baseline on the same instances, with 95% intervals.", rows, panels
+    )
+
+
+def commitment(frame: pl.DataFrame) -> list[Plot]:
+    rows = _labelled(frame)
+    panels = [
+        Panel("last_departure", "Last departure (query)", (0, upper_limit(rows, "queries"))),
+        Panel("refining_share", "Refining queries", (0, 1), as_percent=True),
+        Panel("coverage", "Coverage", (0, 1), as_percent=True),
+    ]
+    return forest("commitment", "Measures of early commitment, with 95% intervals.", rows, panels)
+
+
+def best_so_far(frame: pl.DataFrame) -> list[Plot]:
+    return _by_cell(
+        "best_so_far",
+        "Mean reward after each query.",
+        frame.rename({"query": "x", "reward": "y"}),
+        "Queries made",
+        False,
+    )
+
+
+def scaling(scalings: Sequence[Scaling]) -> list[Plot]:
+    frames = []
+    for one in scalings:
+        queries = one.points["queries"].to_numpy()
+        fitted = np.full(len(queries), np.nan) if isinstance(one.law, str) else one.law.chance(queries / one.largest)
+        frames.append(
+            one.points.select(
+                cell=pl.lit(one.cell), system=pl.lit(one.system), x="queries", y="success", fit=pl.Series(fitted)
+            )
+        )
+    description = "The share of successes at each budget. Dashed lines are the fitted law."
+    return _by_cell("scaling", description, pl.concat(frames), "Budget, in queries", True) if frames else []
+
+
+def _by_cell(name: str, description: str, frame: pl.DataFrame, x_title: str, as_percent: bool) -> list[Plot]:
+    """A panel for each cell."""
+    cells = frame["cell"].unique(maintain_order=True).to_list()
+    plots = []
+    for start in range(0, len(cells), _PANELS_A_FIGURE):
+        shown = cells[start : start + _PANELS_A_FIGURE]
+        rows = frame.filter(pl.col("cell").is_in(shown)).with_columns(
+            pl.when(cell=cell).then(column).alias(f"{number}{suffix}")
+            for number, cell in enumerate(shown)
+            for column, suffix in (("y", ""), ("fit", "_fit"))
+            if column in frame.columns
+        )
+        panels = [
+            Panel(str(number), wrapped(cell, _TITLE_WIDTH), (0, 1), as_percent) for number, cell in enumerate(shown)
+        ]
+        plots += curves(name, description, rows, Panel("x", x_title, (0, max(rows["x"]))), panels)
+    if len(plots) == 1:
+        return plots
+    rest = " The rest are in the table; choose others with --where."
+    return [
+        Plot(
+            f"{name}_{number}",
+            f"{description} Part {number} of {len(plots)}." + rest * (number == MOST_PAGES < len(plots)),
+            plot.draw,
+        )
+        for number, plot in enumerate(plots[:MOST_PAGES], 1)
+    ]
+
+
+def _labelled(frame: pl.DataFrame) -> list[Row]:
+    return [
+        {
+            **row,
+            "label": wrapped(
+                f"{row['cell']}: {row['system']}" + " (unfinished)" * (row["episodes"] < row["planned"]), LABEL_WIDTH
+            ),
+        }
+        for row in frame.to_dicts()
+    ]

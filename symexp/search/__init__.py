@@ -1,0 +1,1 @@
+"""Black-box search tasks: HillSearch, TreeSearch and MaxSatSearch. See docs/search.md."""
