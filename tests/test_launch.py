@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.commands import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def launch(script, *arguments, cwd):
     environment = {**os.environ, "PYTHON": sys.executable}
@@ -23,6 +25,18 @@ def test_each_experiment_takes_a_list_of_models(tmp_path, name, episodes):
 
 def test_the_semantic_experiment_plays_four_worlds_and_their_twins(tmp_path):
     assert "Dry run: 40 episodes" in launch("semantic.sh", "gpt-4.1", "dry_run=true", cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize(
+    ("command", "episodes"),
+    [
+        *((f"search_{name}.sh", count) for name, count in (("budget", 480), ("splits", 480), ("summaries", 600))),
+        *((f"search_difficulty.sh {task}", 160) for task in ("hill", "tree", "maxsat")),
+    ],
+)
+def test_the_search_experiments(tmp_path, command, episodes):
+    result = launch(*command.split(), "gpt-4.1", "seed=0", "dry_run=true", cwd=tmp_path)
+    assert f"gpt-4.1: {episodes // 40} to do" in result.stdout, result
 
 
 def test_an_experiment_without_a_model_says_how_to_name_one(tmp_path):

@@ -134,6 +134,6 @@ def test_the_oracle_refuses_a_large_graph_before_the_run(cli):
 
 
 def test_every_scripted_agent_has_a_config_and_none_beats_the_oracle(cli):
-    cli.run("-m", "agent=glob(*,exclude=llm*)", "env=high_hard")
+    assert "Skipping greedy on high_hard" in cli.run("-m", "agent=glob(*,exclude=llm*)", "env=high_hard").err
     steps = dict(table("episodes").select("agent", "steps").iter_rows())
     assert (len(steps), min(steps, key=steps.get)) == (10, "oracle")

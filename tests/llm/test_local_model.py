@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from symexp.core.chat import ContextOverflow, Prompt, Request
@@ -105,3 +106,23 @@ def test_another_architecture_from_a_folder_with_a_short_context_and_no_system_r
     Path("cut/model.safetensors").write_bytes(Path("mine/model.safetensors").read_bytes()[:100])
     result = cli.run("model.name=cut", expect=1)
     assert ("Stopped cut: it cannot run" in result.err, "retrying" in result.err) == (True, False)
+
+
+def test_the_model_plays_each_search_task_with_and_without_summaries(cli):
+    small = ("env.queries=4", "model.max_reason_chars=12", "workers=1")
+    cli.run("-m", "env=search/hill,search/maxsat", "agent=llm,llm_summary", *small)
+    cli.run(
+        "-m",
+        "env=search/tree",
+        "env.traps=1",
+        "env.good=1",
+        "env.chains=1",
+        "env.trap_depth=2",
+        "env.good_depth=3",
+        "agent=llm,llm_summary",
+        *small,
+    )
+    episodes = table("episodes")
+    assert (episodes.height, set(episodes.filter(pl.col("task") != "tree")["steps"])) == (6, {4})
+    assert all(list(json.loads(reply)) == ["reason", "query"] for reply in table("calls")["reply"])
+    assert episodes.filter(task="tree")["steps"].min() > 0

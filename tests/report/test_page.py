@@ -10,6 +10,7 @@ import pytest
 from symexp.grid.episode_file import from_episode
 from tests.report.test_figures import LARGEST, store_models
 from tests.support.plain_scorer import PlainScorer, case_and_targets
+from tests.support.search import ALL_TASKS, searching_player
 from tests.support.server import Say, slipping_player
 from tests.support.tables import OUT, table
 
@@ -90,3 +91,18 @@ def test_nothing_is_cut_off_with_40_systems_or_on_the_largest_world(cli, open_re
         for system in page.locator("#system option").all_inner_texts()[-3:]:
             page.select_option("#system", system)
             assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_search_episodes_show_their_queries(cli, provider, open_report):
+    provider.answer = searching_player
+    cli.run("-m", ALL_TASKS, "agent=llm_summary", "agent.splits=2", "env.queries=16", *provider.model())
+    cli("analyze")
+    page = open_report()
+    for row in table("episodes").to_dicts():
+        page.select_option("#episode", row["episode_id"])
+        page.fill("#slider", "11")
+        query = json.loads(table("steps").filter(episode_id=row["episode_id"], split=1, t=3)["query"].item())
+        assert (str(query) in page.inner_text(".verdict"), str(query) in page.inner_text(".reply")) == (True, True)
+        assert "You take over this search after 2 queries" in page.inner_text(".turn")
+        drawn = page.locator(".bits .bit" if row["task"] == "maxsat" else f".{row['task']} .query").count()
+        assert drawn == 11 * (15 if row["task"] == "maxsat" else 1)

@@ -19,6 +19,7 @@ def assert_readable(figure):
         text for text in figure.findobj(Text) if text.get_visible() and text.get_text().strip() and text not in hidden
     ]
     boxes = [(text.get_text(), text.get_window_extent().padded(-0.6)) for text in texts]
+    assert max(axes.get_position().height for axes in figure.axes) * figure.get_figheight() > 0.2
     assert min(text.get_fontsize() for text in texts) >= 6
     assert [
         words for words, box in boxes if not all(figure.bbox.contains(*corner) for corner in box.get_points())

@@ -9,9 +9,9 @@ from polars.testing import assert_frame_equal
 OUT = "multirun/default"
 _KEYS = {
     "episodes": ["episode_id"],
-    "steps": ["episode_id", "t"],
+    "steps": ["episode_id", "split", "t"],
     "worlds": ["world_id"],
-    "calls": ["episode_id", "t", "attempt"],
+    "calls": ["episode_id", "split", "t", "attempt"],
 }
 
 

@@ -26,7 +26,9 @@ class Episode:
 
     @property
     def system(self) -> str:
-        return self.row.get("system") or " ".join(filter(None, (self.row[part] for part in SYSTEM_PARTS)))
+        """Its label in an analysis; else its names and its agent's numbers."""
+        numbers = (f"{key}={value}" for key, value in self.config["agent"].items() if type(value) in (int, float))
+        return self.row.get("system") or " ".join(filter(None, [*(self.row[part] for part in SYSTEM_PARTS), *numbers]))
 
     @property
     def place(self) -> str:

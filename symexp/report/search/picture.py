@@ -56,6 +56,7 @@ class SearchPicture:
             zorder=4,
             clip_on=False,
         )
+        self._newest.set_in_layout(False)
         self._shares = np.array([answer.value for answer in answers]) / puzzle.maximum
         (self._values,) = self.progress.plot([], [], ".", color=GREY, label="this query")
         (self._best,) = self.progress.plot([], [], color=BLUE, drawstyle="steps-post", label="best so far")
