@@ -17,10 +17,9 @@ def main() -> bool:
             measure("-m", "symexp.run", *SWEEP, f"seed=range({seeds})", f"out={seeds}", cwd=folder)
             usages.append(measure("-m", "symexp", "analyze", str(seeds), cwd=folder))
             sizes.append(Path(folder, str(seeds), "report/report.html").stat().st_size / 1e6)
-            assert f"Findings from {seeds * 36:,} episodes" in usages[-1].output
-            print(
-                f"{seeds * 36:,} episodes: {usages[-1].seconds:.1f} s, {usages[-1].megabytes:.0f} MB, a report of {sizes[-1]:.1f} MB"
-            )
+            seconds, megabytes, output = usages[-1]
+            assert f"Findings from {seeds * 36:,} episodes" in output
+            print(f"{seeds * 36:,} episodes: {seconds:.1f} s, {megabytes:.0f} MB, a report of {sizes[-1]:.1f} MB")
     return all(
         [
             judge("time, 100 × the episodes", usages[1].seconds / usages[0].seconds, at_most=5),

@@ -41,9 +41,7 @@ def main() -> bool:
     for side in (32, 64):
         large = {"width": side, "height": side, "tasks": side, "exploration": "high"}
         times = [1e6 / ours(agent, 5, with_generation=False, **large) for agent in (RandomWalk(), FrontierRevisit())]
-        print(
-            f"{side}×{side}, {side} tasks: {times[0]:.1f} µs a step with random_walk, {times[1]:.1f} with frontier_revisit"
-        )
+        print(f"{side}×{side}, {side} tasks, µs a step: random_walk {times[0]:.1f}, frontier_revisit {times[1]:.1f}")
     theirs, mine = minigrid(40_000), ours(RandomWalk(), 3000, with_generation=True)
     print(f"Steps a second, world generation included: {mine:,.0f}, and {theirs:,.0f} for Minigrid")
     return judge("symexp / Minigrid", mine / theirs, at_least=10)

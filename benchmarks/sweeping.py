@@ -40,10 +40,8 @@ def main() -> bool:
         )
     assert "100,008 of 100,008 episodes are done" in large.output
     print(f"Stock Hydra, without start-up: {stock_rate:.1f} episodes a second")
-    for episodes, usage in ((10_008, small), (100_008, large)):
-        print(
-            f"{episodes:,} episodes: {usage.seconds:.1f} s, {episodes / usage.seconds:,.0f} a second, {usage.megabytes:.0f} MB"
-        )
+    for episodes, (seconds, megabytes, _) in ((10_008, small), (100_008, large)):
+        print(f"{episodes:,} episodes: {seconds:.1f} s, {episodes / seconds:,.0f} a second, {megabytes:.0f} MB")
     return all(
         [
             judge("symexp / stock Hydra", 100_008 / large.seconds / stock_rate, at_least=100),

@@ -1,6 +1,7 @@
 """Draws a map: places for the start and the tasks, joined by corridors."""
 
-from itertools import pairwise
+from functools import lru_cache
+from itertools import filterfalse, pairwise, product
 from typing import NamedTuple
 
 from symexp.core.rng import Stream
@@ -52,15 +53,20 @@ def _draw_places(knobs: Knobs, rng: Stream) -> tuple[int, int, list[Position]]:
 
 
 def _scatter(count: int, gap: int, width: int, height: int, rng: Stream) -> list[Position] | None:
-    free = [(x, y) for x in range(width) for y in range(height)]
+    free = list(product(range(width), range(height)))
     places: list[Position] = []
     while free:
         x, y = rng.choice(free)
         places.append((x, y))
         if len(places) == count:
             return rng.shuffled(places)
-        free = [cell for cell in free if abs(cell[0] - x) >= gap or abs(cell[1] - y) >= gap]
+        free = list(filterfalse(_too_near(x, y, gap).__contains__, free))
     return None
+
+
+@lru_cache(maxsize=1024)
+def _too_near(x: int, y: int, gap: int) -> frozenset[Position]:
+    return frozenset(product(range(max(0, x - gap + 1), x + gap), range(max(0, y - gap + 1), y + gap)))
 
 
 def _draw_staircase(origin: Position, target: Position, last_leg: set[Position], rng: Stream) -> list[Position]:
