@@ -68,7 +68,7 @@ def test_a_drawing_takes_marks_or_names_and_keeps_every_name_as_text(requires, g
         ({"task_graph__nodes__G": {"prerequisites": [["B"]]}}, "task G requires 'B', which is not a task"),
         ({"task_graph__nodes__G": {"prerequisites": ["A"]}}, "task_graph.nodes.G.prerequisites[0] cannot be 'A'"),
         ({"task_graph__nodes__A": {"prerequisites": [], "visible_name": "G"}}, "2 tasks are called G"),
-        ({"task_graph__nodes__A": {"prerequisites": [], "visible_name": "a\nb"}}, "plain characters"),
+        ({"task_graph__nodes__A": {"prerequisites": [], "visible_name": "a\nb"}}, "Use one line"),
         ({"task_graph__goal_id": "Z"}, "the goal 'Z' is not a task"),
         ({"discovery_map": {"1,1": ["A"], "3,0": ["G"]}}, "task A at (1,1) is in a wall"),
         ({"discovery_map": {"9,0": ["A"], "3,0": ["G"]}}, "task A at (9,0) is outside the 4×2 grid"),
@@ -130,6 +130,13 @@ def test_files_as_people_save_them_give_the_same_maps(saved):
     for name, content in (("k.yaml", KITCHEN), ("w.episode.json", episode()), ("maps.jsonl", collection())):
         clean = read_maps(save(name, content))
         assert read_maps(save(name, saved(Path(name).read_text()))) == clean
+
+
+def test_a_name_is_the_same_however_its_accents_are_stored():
+    composed, apart = (
+        world_of("k.yaml", KITCHEN.replace("pasta", name)) for name in ("p\u00e2te\u00a0A", "pa\u0302te\u00a0A")
+    )
+    assert composed.world_id == apart.world_id
 
 
 def test_broken_files_are_named():

@@ -1,5 +1,6 @@
 """A map drawn as text in a YAML file. See docs/files.md."""
 
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -44,7 +45,7 @@ class _Drawing(Shape):
 
 def read_drawing(text: str, path: Path) -> GridWorld:
     file = Place(path)
-    document = _load(text, file)
+    document = _load(unicodedata.normalize("NFC", text), file)
     if not isinstance(document, dict):
         raise file.error("this is neither JSON nor a drawn map, which is YAML with map, tasks and goal.")
     drawing = _Drawing.read(document, file)

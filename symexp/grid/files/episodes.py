@@ -1,5 +1,7 @@
 """Checks an episode from outside, and gives its world."""
 
+import re
+import unicodedata
 from collections import Counter
 from typing import Annotated, Any
 
@@ -18,6 +20,7 @@ MOST_CELLS = 65_536
 MOST_TASKS = 1_000
 _LONGEST_NAME = 80
 _MOST_SUGGESTED = 30
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 class _Grid(Shape):
@@ -53,10 +56,11 @@ class _Episode(Shape):
 
 def checked_world(values: object, place: Place) -> GridWorld:
     episode = _Episode.read(values, place)
+    for node in episode.task_graph.nodes.values():
+        node.visible_name = node.visible_name and unicodedata.normalize("NFC", node.visible_name)
+        node.prerequisites = node.prerequisites or [[]]
     _check_grid(episode.grid, place)
     _check_graph(episode.task_graph, place)
-    for node in episode.task_graph.nodes.values():
-        node.prerequisites = node.prerequisites or [[]]
     positions = _positions(episode, place)
     episode.discovery_map = {"{},{}".format(*position): [task] for task, position in positions.items()}
     world = from_episode(episode.model_dump(exclude_none=True))
@@ -86,8 +90,10 @@ def _check_graph(graph: _Graph, place: Place) -> None:
     names = {task: task if node.visible_name is None else node.visible_name for task, node in nodes.items()}
     for task, node in nodes.items():
         name = names[task]
-        if not (name.strip() and name.isprintable() and len(name) <= _LONGEST_NAME):
-            raise place.error(f"task {brief(task)} is called {brief(name)}. Use 1 to {_LONGEST_NAME} plain characters.")
+        if not (name.strip() and not _CONTROLS.search(name) and len(name) <= _LONGEST_NAME):
+            raise place.error(
+                f"task {brief(task)} is called {brief(name)}. Use one line of 1 to {_LONGEST_NAME} characters."
+            )
         for member in (member for group in node.prerequisites for member in group if member not in nodes):
             raise place.error(f"task {task} requires {brief(member)}, which is not a task. {_choices(member, graph)}")
     name, uses = Counter(names.values()).most_common(1)[0]
