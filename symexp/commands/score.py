@@ -99,8 +99,8 @@ class _Scorer:
     def columns(self, trajectory: Trajectory, cell: FileCell) -> dict[str, Any]:
         fields = trajectory.fields
         usual = "recorded" if "source" in fields else stem(trajectory.place.path)
-        agent = str(self._agent or fields.get("agent") or fields.get("method") or usual)
-        model, prompt = (str(fields[key]) if fields.get(key) else None for key in ("model", "prompt"))
+        agent = str(self._agent or fields.get("agent") or fields.get("method") or usual).strip()
+        model, prompt = (str(fields[key]).strip() if fields.get(key) else None for key in ("model", "prompt"))
         key = (agent, model, prompt, cell.map_id, cell.alpha)
         if key not in self._columns:
             named = {part: {"name": name} for part, name in (("model", model), ("prompt", prompt)) if name}

@@ -37,7 +37,7 @@ def test_a_line_for_each_trajectory_and_alpha_with_its_own_fields(cli):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("t.csv", "map_id,moves\nkitchen,UD?L\n"),
+        ("t.csv", "map_id,moves,repeat,seed\nkitchen,UD?L,1E+00,2.0\n"),
         ("t.csv", "\ufeffMap ID;Moves\r\n\r\nKitchen; ud?l\r\n;\r\n"),
         ("t.csv", 'sep=,\nMy runs\nmoves,map_id\n"up,down,?,left",kitchen'),
         ("t.csv", "map_id,moves\nkitchen,up,down,invalid,left\n"),

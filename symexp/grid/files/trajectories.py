@@ -4,7 +4,9 @@ import difflib
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -105,7 +107,8 @@ def _trajectory(values: Mapping[str, Any], place: Place, atlas: _Atlas) -> Traje
 def _count(value: object, key: str, place: Place) -> int | None:
     if value in (None, ""):
         return None
-    digits = re.fullmatch(r"\+?([0-9]{1,19})([.,]0{1,2})?", str(value).strip())
-    if not digits or int(digits[1]) > _LARGEST_COUNT[key]:
-        raise place.error(f"{key} cannot be {brief(value)}. It is a whole number from 0.")
-    return int(digits[1])
+    with suppress(ArithmeticError):
+        number = Decimal(re.sub(r",0{1,2}$", "", str(value).strip()))  # spreadsheets write 1 as 1.0, 1,0 or 1E+00
+        if 0 <= number <= _LARGEST_COUNT[key] and number == int(number):
+            return int(number)
+    raise place.error(f"{key} cannot be {brief(value)}. It is a whole number from 0.")
