@@ -113,6 +113,8 @@ def _score(
     agent: Annotated[
         str | None, typer.Option(metavar="NAME", help="Who played. [default: the agent or method field]")
     ] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Its language model. [default: the field]")] = None,
+    prompt: Annotated[str | None, typer.Option(metavar="NAME", help="Its prompt. [default: the field]")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also store the runs in this results folder.")] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print a line of JSON for each trajectory and alpha.")
@@ -124,7 +126,9 @@ def _score(
         from symexp.commands.score import score
         from symexp.grid.metric import Rule
 
-        return score(worlds, trajectories, alpha, Rule(rule), agent, out, as_json)
+        return score(
+            worlds, trajectories, alpha, Rule(rule), {"agent": agent, "model": model, "prompt": prompt}, out, as_json
+        )
 
     raise typer.Exit(exit_code(work))
 

@@ -30,7 +30,7 @@ from symexp.sweep.setup import shared_columns
 
 _ENV = "custom/file"
 _BATCH_STEPS = 500_000
-_NOT_PRINTED = ("graph_id", "open_cells")
+_NOT_PRINTED = ("graph_id", "layout_id", "open_cells")
 
 
 def score(
@@ -38,16 +38,16 @@ def score(
     paths: Sequence[Path],
     alphas: str | None,
     rule: Rule,
-    agent: str | None,
+    names: Mapping[str, str | None],
     out: Path | None,
     as_json: bool,
 ) -> int:
-    """Every file is read and checked before anything is printed or written."""
+    """Every file is read and checked before anything is printed or written. `names` override the records' own."""
     wanted = _read_alphas(alphas)
     maps = read_maps(worlds)
     if not maps:
         raise UsageError(f"{worlds} holds no map.")
-    scorer = _Scorer(list(read_trajectories(paths, maps, worlds)), wanted, agent)
+    scorer = _Scorer(list(read_trajectories(paths, maps, worlds)), wanted, names)
     if out is not None:
         out = out.expanduser()
         added, total = _store(scorer, Folder(out.absolute()))
@@ -71,8 +71,10 @@ def score(
 
 
 class _Scorer:
-    def __init__(self, trajectories: Sequence[Trajectory], alphas: Sequence[float | None], agent: str | None) -> None:
-        self._trajectories, self._alphas, self._agent = trajectories, alphas, agent
+    def __init__(
+        self, trajectories: Sequence[Trajectory], alphas: Sequence[float | None], names: Mapping[str, str | None]
+    ) -> None:
+        self._trajectories, self._alphas, self._names = trajectories, alphas, names
         self._maps = {trajectory.map.map_id: trajectory.map for trajectory in trajectories}
         self._budgets = lru_cache(256)(self._find_budgets)
         self._columns: dict[tuple[object, ...], dict[str, Any]] = {}
@@ -98,9 +100,9 @@ class _Scorer:
 
     def columns(self, trajectory: Trajectory, cell: FileCell) -> dict[str, Any]:
         fields = trajectory.fields
-        usual = "recorded" if "source" in fields else stem(trajectory.place.path)
-        agent = str(self._agent or fields.get("agent") or fields.get("method") or usual).strip()
-        model, prompt = (str(fields[key]).strip() if fields.get(key) else None for key in ("model", "prompt"))
+        stated = (self._names[part] or fields.get(part) for part in ("agent", "model", "prompt"))
+        agent, model, prompt = (str(name).strip() if name else None for name in stated)
+        agent = agent or str(fields.get("method") or trajectory.usual_name).strip()
         key = (agent, model, prompt, cell.map_id, cell.alpha)
         if key not in self._columns:
             named = {part: {"name": name} for part, name in (("model", model), ("prompt", prompt)) if name}
@@ -137,9 +139,10 @@ def _store(scorer: _Scorer, folder: Folder) -> tuple[int, int]:
         columns, fields = scorer.columns(trajectory, cell), trajectory.fields
         seed = fields.get("seed") or 0
         stated = next((fields[key] for key in ("repeat", "replicate") if fields.get(key) is not None), None)
-        # The moves are part of the id, so that another run under the same name is never taken for a stored one.
+        # All that is known of a run is in its id, so that another run is never taken for a stored one.
         played = "".join(move[0] if move else "?" for move in trajectory.moves[: len(env.walk.steps)])
-        same_world, same_run = (columns["config"], seed), (columns["config"], seed, stated, played)
+        same_world = (columns["config"], seed)
+        same_run = (*same_world, played, stem(trajectory.place.path), json.dumps(fields, sort_keys=True))
         episode_id = digest(repr((*same_run, runs[same_run])))
         repeat = runs[same_world] if stated is None else stated
         runs.update([same_world, same_run])

@@ -42,7 +42,9 @@ class GridEnv:
         return self._observe(action, self.walk.move(action).valid)
 
     def scores(self) -> Mapping[str, object]:
-        return {**vars(self.walk.scores()), "graph_id": self.world.graph_id, "open_cells": len(self.world.open_cells)}
+        world = self.world
+        about = {"graph_id": world.graph_id, "layout_id": world.layout_id, "open_cells": len(world.open_cells)}
+        return {**vars(self.walk.scores()), **about}
 
     def step_columns(self) -> Mapping[str, Sequence[object]]:
         steps = self.walk.steps

@@ -56,7 +56,9 @@ class FileCell(GridTask):
         cls, one: Map, env: str, alpha: float | None = None, coded: bool = False, exploit_only: bool | None = None
     ) -> Self:
         """None leaves a setting as the map has it."""
-        return cls(env, one, alpha or one.alpha, coded, one.exploit_only if exploit_only is None else exploit_only)
+        return cls(
+            env, one, alpha or one.alpha, coded or one.coded, one.exploit_only if exploit_only is None else exploit_only
+        )
 
     @property
     def map_id(self) -> str:
@@ -64,7 +66,7 @@ class FileCell(GridTask):
 
     @property
     def stream_name(self) -> str:
-        return self.map.layout_id
+        return self.map.content_id
 
     @cached_property
     def label(self) -> str:
@@ -74,7 +76,7 @@ class FileCell(GridTask):
     @cached_property
     def identity(self) -> Mapping[str, object]:
         """By content, so that a file can move."""
-        content = {"map": self.map.declared_id, "layout": self.map.layout_id, **self.map.levels}
+        content = {"map": self.map.declared_id, "content": self.map.content_id, **self.map.levels}
         return {"task": self.task, "name": self.env, **content, **self._settings}
 
     def world(self, seed: int) -> GridInstance:
@@ -84,7 +86,7 @@ class FileCell(GridTask):
         if self.alpha is not None:
             origin["knobs"] = {**origin["knobs"], "alpha_budget": self.alpha}
             world = replace(world, budget=budget_for(self.alpha, len(world.open_cells)))
-        if self.coded:
+        if self.coded and not self.map.coded:
             codes = draw_names(len(world.tasks), Stream("names", world.graph_id))
             world = replace(world, tasks=tuple(map(lambda task, code: replace(task, name=code), world.tasks, codes)))
         return GridInstance(replace(world, origin=origin, exploit_only=self.exploit_only))

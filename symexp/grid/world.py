@@ -86,6 +86,12 @@ class GridWorld:
         return digest(json.dumps([self.goal_id, tasks]))
 
     @cached_property
+    def layout_id(self) -> str:
+        """The same for one map under other names, budgets or modes."""
+        tasks = sorted((task.id, task.position, task.prerequisites) for task in self.tasks)
+        return digest(json.dumps([self.goal_id, tasks, sorted(self.open_cells), self.start]))
+
+    @cached_property
     def world_id(self) -> str:
         """Depends on all that affects play, budget included, and not on where the world came from."""
         places = sorted((task.id, task.position) for task in self.tasks)

@@ -40,7 +40,7 @@ def read_reply(text: str | None, field: str, *, at_token_limit: bool = False) ->
 
 def _answers(text: str, field: str) -> list[object]:
     """Valid JSON is read whole, so an answer quoted inside one of its strings does not count."""
-    loose_pair = re.compile(rf"""[{{,]\s*["']?{field}["']?\s*:\s*{_VALUE}\s*(?=[,}}]|$)""", re.I)
+    loose_pair = re.compile(rf"""[{{,]\s*["']?{field}["']?\s*:\s*{_VALUE}\s*(?=[,}}]|$)(?!,\d)""", re.I)
     candidate = re.compile(rf"""\{{\s*"|[{{,]\s*["']?{field}""", re.I)
     answers: list[object] = []
     position = 0
@@ -67,6 +67,6 @@ def _values_of(field: str, decoded: object) -> list[object]:
 
 def _bare_answer(text: str, field: str) -> str:
     """The whole reply as the answer. Prose that mentions a move is then simply not a move."""
-    decoration = " \t\r\n\"'`*.!"
-    bare = _FENCE.sub("", text).strip(decoration)
+    decoration = " \t\r\n\"'`*!"
+    bare = _FENCE.sub("", text).lstrip(decoration).rstrip(f"{decoration}.")  # a leading point is part of a number
     return re.sub(rf"""^{field}["'*]*\s*:""", "", bare, flags=re.I).strip(decoration)

@@ -21,6 +21,8 @@ from symexp.report.search.study import SearchStudy
 from symexp.report.sections import Section, Study
 from symexp.report.tables import Table
 
+_SEARCH_ROWS = ("task", "env", "cell", "env.queries")
+
 
 @dataclass(frozen=True)
 class Question:
@@ -46,6 +48,8 @@ class Analysis:
         on_grid, on_search = results.filter(pl.col("task") == "grid"), results.filter(pl.col("task") != "grid")
         grid = GridStudy(group(on_grid, by), question.rule, compared) if _has_plans(on_grid) else None
         search = SearchStudy(on_search, by, compared, question.success_at) if _has_plans(on_search) else None
+        if search and (idle := [key.short for key in by if not key.of_system and key.name not in _SEARCH_ROWS]):
+            results.notes.append(f"--by {idle[0]} does not split the search tasks, which have a row for each cell.")
         self.studies: list[Study] = [study for study in (grid, search) if study]
         profiles = profile_table(grid.rows, search.rows) if grid and search else None
         self._profiles = [profiles] if profiles and profiles.frame.height else []
@@ -59,7 +63,7 @@ class Analysis:
     def scope(self) -> str:
         episodes, question = self.results.episodes, self.question
         systems = len({label for study in self.studies for label in study.grouped.episodes["system"].unique()})
-        worlds = episodes["world_id"].n_unique()
+        worlds = episodes.select(pl.coalesce("layout_id", "world_id")).n_unique()
         counts = [_counted(episodes.height, "episode"), _counted(systems, "system"), _counted(worlds, "world")]
         where = f" where {' and '.join(question.where)}" if question.where else ""
         return (
@@ -115,7 +119,7 @@ class Analysis:
         """A system's row weighs all its cells alike, which misleads when they are one world under two conditions."""
         for study in self.studies:
             grid = study.grouped.episodes.filter(task="grid")
-            for name in ("alpha", "exploit_only") if grid.height else ():
+            for name in ("alpha", "names", "exploit_only") if grid.height else ():
                 value = pl.col("cell").str.extract(rf" {name}=(\S+)")
                 if (grid.group_by("system").agg(value.n_unique())["cell"] > 1).any():
                     yield f"Some rows average cells that differ in {name}. Add --by {name} to keep them apart."

@@ -117,14 +117,12 @@ def _compare_worlds(grouped: Grouped, key: Key, figures: Sequence[str]) -> pl.Da
     """Each system against itself, with the setting taken out of what identifies a world."""
     envs = grouped.results.envs
     bases = {env_id: digest(canonical({**config, key.short: None})) for env_id, config in envs.items()}
-    one_world = pl.col("env_id").is_in([env_id for env_id, config in envs.items() if "layout" in config])
     base = pl.col("env_id").replace_strict(bases, return_dtype=pl.String)
     own_part = rf" {key.short}=\S+"
     results = grouped.results.filter(key.text.is_not_null()).with_columns(
         owner=pl.col("system").str.replace(own_part, ""),
         system=pl.format(f"{{}} {key.short}={{}}", pl.col("system").str.replace(own_part, ""), key.text),
         cell=pl.col("cell").str.replace(own_part, ""),
-        unit=pl.when(one_world).then(base).otherwise(pl.format("{}/{}", base, "seed")),
         env_id=base,
     )
     sides = results.episodes.group_by("owner").agg(pl.col("system").unique())
@@ -133,7 +131,8 @@ def _compare_worlds(grouped: Grouped, key: Key, figures: Sequence[str]) -> pl.Da
         for _, labels in sorted(sides.rows(), key=lambda row: natural_order(row[0]))
         for earlier, later in combinations(sorted(labels, key=natural_order), 2)
     ]
-    return _test_pairs(results.episodes, results.missing, pairs, figures)
+    episodes = results.episodes.with_columns(unit=pl.format("{}/{}", "cell", "layout"))
+    return _test_pairs(episodes, results.missing, pairs, figures)
 
 
 def _test_pairs(
@@ -144,12 +143,15 @@ def _test_pairs(
         {"pair": pl.Int32, "side": pl.Int8, "system": pl.String},
         orient="row",
     )
-    played = episodes.select("system", "cell", "unit", "cluster", *TRIAL, *figures)
+    played = episodes.select("system", "cell", "unit", "layout", "cluster", *TRIAL, *figures)
     lacking = missing.select("system", *TRIAL).join(sides, on="system")
     rows = played.join(sides, on="system", maintain_order="left")
     rows = rows.join(lacking, on=["pair", *TRIAL], how="anti", maintain_order="left")
-    rows = rows.with_columns(runs=pl.len().over("pair", "side", "cell", "unit"))
-    worlds = world_means(rows, ["pair", "side"], [*figures, "runs"])
+    # One world can come under two labels, as when its file was renamed.
+    rows = rows.with_columns(
+        cell=pl.col("cell").min().over("pair", "unit"), runs=pl.len().over("pair", "side", "layout")
+    )
+    worlds = world_means(rows, ["pair", "side", "layout"], [*figures, "runs"])
     first, second = (worlds.filter(side=side) for side in (0, 1))
     paired = first.join(second, on=["pair", "cell", "unit"], suffix="_second", maintain_order="left")
     tests = {figure: _test_figure(paired, figure) for figure in figures}
@@ -174,12 +176,16 @@ def _test_figure(paired: pl.DataFrame, figure: str) -> Mapping[int, Mapping[str,
         estimates(worlds, ["pair"], {"difference": Scale.DIFFERENCE}), on="pair"
     )
     tests = {row.pop("pair"): row for row in summary.to_dicts()}
-    for (pair,), own in worlds.group_by("pair"):
+    # One map at several budgets, or under other names, is a single piece of evidence.
+    layouts = worlds.group_by("pair", "layout").agg(
+        (pl.col("difference") * pl.col("weight")).sum(), pl.col("runs", "runs_second").max()
+    )
+    for (pair,), own in layouts.sort("layout").group_by("pair"):
         differences = own["difference"].to_numpy()
         higher, lower = (int(side.sum()) for side in (differences > 1e-12, differences < -1e-12))
         if figure == "success" and own["runs"].max() == own["runs_second"].max() == 1:
             test, p = "McNemar", mcnemar(higher, lower)
         else:
-            test, p = "sign-flip", sign_flip(differences * own["weight"].to_numpy())
+            test, p = "sign-flip", sign_flip(differences)
         tests[pair] |= {"worlds": own.height, "first_higher": higher, "second_higher": lower, "test": test, "p": p}
     return tests

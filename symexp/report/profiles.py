@@ -1,11 +1,13 @@
 """One profile for each model that has played both the grid and a search task."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import polars as pl
 
 from symexp.report.grid.matrix import RATES, SUCCESS
 from symexp.report.search.rewards import COMMITMENT, GAP, REWARD
+from symexp.report.search.scaling import BUDGET_IN_LABEL
 from symexp.report.tables import Column, Table, count
 
 _MOST_TOLD = 4
@@ -33,13 +35,22 @@ def profile_table(grid: pl.DataFrame, search: pl.DataFrame) -> Table:
 
 
 def profile_findings(profiles: pl.DataFrame) -> Iterator[str]:
-    """Of each model's first system on the grid, and its first on each search task."""
-    for own in profiles.partition_by("model")[:_MOST_TOLD]:
-        firsts = own.filter(pl.col("cell").str.extract(r"^(\S+)").is_first_distinct())
-        grid, *searches = firsts.head(_MOST_TOLD).to_dicts()
-        parts = [f"on the grid, {SUCCESS.value(grid)} success with exploration error {RATES[0].value(grid)}"]
+    """Of each model's first system that has played both kinds of task, at each search task's largest budget."""
+    on_grid = pl.col("cell") == "grid"
+    both = profiles.filter(on_grid.any().over("system") & (~on_grid).any().over("system"))
+    for own in both.filter(pl.col("system") == pl.col("system").first().over("model")).partition_by("model")[
+        :_MOST_TOLD
+    ]:
+        grid, *searches = (
+            own.filter(pl.col("cell").str.replace(BUDGET_IN_LABEL, "").is_last_distinct()).head(_MOST_TOLD).to_dicts()
+        )
+        parts = [f"on the grid, {SUCCESS.value(grid)} success{_clause(' with exploration error {}', RATES[0], grid)}"]
         parts += (
-            f"on {row['cell']}, reward {REWARD.value(row)} with {COMMITMENT[1].value(row)} of queries refining"
+            f"on {row['cell']}, reward {REWARD.value(row)}{_clause(' with {} of queries refining', COMMITMENT[1], row)}"
             for row in searches
         )
-        yield f"Profile of {grid['model']}: {'; '.join(parts)}."
+        yield f"Profile of {grid['system']}: {'; '.join(parts)}."
+
+
+def _clause(words: str, column: Column, row: Mapping[str, Any]) -> str:
+    return "" if row[column.key] is None else words.format(column.value(row))

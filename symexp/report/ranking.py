@@ -13,17 +13,20 @@ from symexp.report.tables import p_value
 
 LANGUAGE_MODELS = "language models"
 SCRIPTED = "scripted agents"
+RECORDED = "recorded agents"
 SIGNIFICANT = 0.05
 _MOST_NAMED = 4
 
 
 def families(grouped: Grouped) -> dict[str, list[str]]:
-    """The labels of each family that has episodes. An agent that is given the world is in neither."""
+    """The labels of each family that has episodes. An agent that is given the world is in none."""
     played = set(grouped.episodes["system"].unique())
     found: dict[str, list[str]] = {}
     for label, system in grouped.systems.items():
         if label in played and not system.is_informed:
-            found.setdefault(SCRIPTED if system.model is None else LANGUAGE_MODELS, []).append(label)
+            # What played a scored run is not known, so it must not pass for part of the null model.
+            without_model = RECORDED if system.all_settings.get("agent.class") == "recorded" else SCRIPTED
+            found.setdefault(without_model if system.model is None else LANGUAGE_MODELS, []).append(label)
     return found
 
 
@@ -40,7 +43,7 @@ def _verdict(grouped: Grouped, rivals: Sequence[str], who: str, figure: str, for
     if shared.is_empty():
         return f"The {len(rivals)} {who} have no finished world in common, so they are not ranked."
     unfinished = grouped.results.missing["system"].is_in(rivals).any()
-    count = shared["unit"].n_unique()
+    count = shared["layout"].n_unique()
     worlds = f"the {count:,} worlds" if count > 1 else "the one world"
     everyone = "both" if len(rivals) == 2 else f"all {len(rivals)}"
     opening = f"{'So far, on' if unfinished else 'On'} {worlds} that {everyone} {who} have finished"

@@ -25,7 +25,7 @@ def with_totals(grouped: Grouped, keys: Sequence[str], figures: pl.DataFrame) ->
     done = grouped.episodes.group_by(keys).agg(
         *(pl.when(pl.col(name).null_count() == 0).then(pl.col(name).sum()) for name in _USAGE),
         episodes=pl.len(),
-        worlds=pl.col("unit").n_unique(),
+        worlds=pl.col("layout").n_unique(),
     )
     failed = grouped.results.missing.group_by(keys).agg(failed=(pl.col("failed_tries") > 0).sum())
     who = ("agent", "model", "prompt", "system_id")

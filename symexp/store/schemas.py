@@ -33,6 +33,7 @@ _COLUMNS = {
     "episodes": {
         **_PLANNED,
         "world_id": _TEXT,
+        "layout_id": _TEXT,
         "graph_id": _TEXT,
         "open_cells": _LARGE,
         "budget": _LARGE,

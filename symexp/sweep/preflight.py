@@ -16,7 +16,7 @@ from symexp.sweep.plan import Plan
 from symexp.sweep.setup import Setup
 from symexp.sweep.supervisor import model_key
 
-_SECONDS_A_STEP = 1.0  # the default model on one core; docs/results.md has the measurement
+_SECONDS_A_STEP = 1.4  # the default model on one core; docs/results.md has the measurement
 _WORKER_BYTES = 1_500_000_000  # torch, litellm and the key-value cache
 
 

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import symexp
 from tests.support.files import KITCHEN, SOLUTION, episode, save
 from tests.support.tables import table
 
@@ -97,13 +98,15 @@ def test_bad_arguments(cli):
 
 def test_what_is_not_scored_as_written_is_warned_of(cli):
     failing = trajectory(("AGENT_FAILURE", [0, 0]), ("MOVE 0,1", [0, 0]))
-    result = cli("score", save("w.json", episode()), save("a.json", failing), save("b.csv", "map_id,moves\nw,RRRLL"))
+    result = cli(
+        "score", save("w.json", episode()), save("runs/a.json", failing), save("b.csv", "map_id,moves\nw,RRRLL")
+    )
     assert "1 of its steps are AGENT_FAILURE" in result.err
     assert "1 of 2 trajectories go on after the goal" in result.err
     assert "1 of 2 trajectories end before both the goal and the budget" in result.err
     assert [line.split()[:5] for line in result.out.splitlines()[1:3]] == [
         ["b", "3", "1", "100.0%", "3.0"],
-        ["recorded", "3", "1", "0.0%", "2.0"],
+        ["runs", "3", "1", "0.0%", "2.0"],
     ]
 
 
@@ -137,3 +140,19 @@ def test_stored_runs_accumulate_and_none_is_lost_or_doubled(cli):
         0.5,
         None,
     ]
+
+
+def test_equal_moves_are_distinct_runs_if_their_fields_or_files_differ(cli):
+    for name, run in (("a.csv", 1), ("a.csv", 2), ("b.csv", 2)):
+        cli("score", "k.yaml", save(name, f"map_id,agent,run,moves\nkitchen,me,{run},{SOLUTION}"), "--out", "out")
+    assert table("episodes", "out").height == 3
+
+
+def test_who_played_comes_from_flags_then_fields_then_the_files_name(cli):
+    files = [save(f"{name}.csv", f"map_id,source,moves\nkitchen,x,{SOLUTION}") for name in ("one", "two")]
+    cli("score", "k.yaml", *files, "--out", "multirun/default")
+    cli("score", "k.yaml", files[0], "--agent", "llm", "--model", "m", "--prompt", "p", "--out", "multirun/default")
+    cli.run("env=custom/file", "env.path=k.yaml", "agent=lapse")
+    (found,) = cli.json("analyze")
+    assert [row["system"] for row in found["systems"]] == ["llm m p", "lapse", "one", "two"]
+    assert "both recorded agents" in symexp.analyze().findings[0]

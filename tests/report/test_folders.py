@@ -12,6 +12,7 @@ from polars.testing import assert_frame_equal
 import symexp
 from symexp.grid.episode_file import from_episode
 from tests.support.commands import finish
+from tests.support.files import KITCHEN, save
 from tests.support.plain_scorer import PlainScorer
 from tests.support.tables import OUT, table
 
@@ -144,3 +145,24 @@ def test_a_terminal_that_knows_only_ascii(cli):
     cli.run("-m", "agent=lapse", "agent.explore_lapse=0.2,0.6,1", "seed=0,1")
     result = finish(cli.spawn("-m", "symexp", "analyze", env={"PYTHONIOENCODING": "ascii"}))
     assert (result.code, "R\\xb2" in result.out) == (0, True), result
+
+
+def test_one_map_at_several_budgets_is_one_world_in_a_test(cli):
+    cli.run("-m", "env=low_hard", "env.alpha=3,4,5", "agent=random_walk,frontier_revisit", "seed=range(3)")
+    success = cli.json("analyze", "--compare", "agent")[0]["comparisons"][0]
+    assert [success[key] for key in ("worlds", "test", "p")] == [3, "sign-flip", 0.25]
+
+
+def test_one_world_under_two_labels_is_still_paired(cli):
+    nameless = KITCHEN.replace("name: kitchen\n", "")
+    for name, agent in (("a.yaml", "lapse"), ("b.yaml", "random_walk")):
+        cli.run("env=custom/file", f"env.path={save(name, nameless)}", f"agent={agent}", "env.alpha=1.5")
+    report = symexp.analyze(compare="agent")
+    assert (report.table("comparisons")["worlds"][0], "lapse leads" in report.findings[0]) == (1, True)
+
+
+def test_written_twins_are_still_twins(cli):
+    cli("generate", "experiment=semantic")
+    cli.run("env=custom/file", "env.path=worlds", "agent=lapse")
+    (found,) = cli.json("analyze", "--by", "names")
+    assert (found["comparisons"][0]["worlds"], found["regression"]["point"]) == (4, "system and names and cell")

@@ -9,6 +9,8 @@ from scipy.special import expit, logit
 from symexp.report.stats.intervals import Scale, estimates
 from symexp.report.stats.paired import holm, mcnemar, sign_flip
 from symexp.report.stats.regression import NoLine, Point, Regression, least_squares
+from symexp.search.agents import ExploreExploit, Greedy
+from tests.support.search import TASKS, played, search_cell
 
 
 def interval(values, scale, units=None, clusters=None, cells=None):
@@ -79,6 +81,25 @@ def test_intervals_cover_92_to_98_percent_on_the_papers_design(skill, graph_spre
         covered = found.select(pl.lit(float(truth.mean())).is_between(f"{name}_low", f"{name}_high").mean()).item()
         print(f"coverage of {name}: {covered:.3f}")
         assert 0.92 <= covered <= 0.98, name
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_intervals_cover_the_rewards_of_the_scripted_agents(task):
+    """Most have two modes, and a small sample can miss one."""
+    rng = np.random.default_rng(0)
+    for agent in (Greedy, ExploreExploit):
+        rewards = [played(search_cell(task).world(seed), agent(), seed).scores()["reward"] for seed in range(300)]
+        for seeds in (5, 10, 40):
+            sweep, unit = np.indices((1000, seeds)).reshape(2, -1)
+            rows = pl.DataFrame(
+                {"sweep": sweep, "unit": unit, "cluster": unit, "cell": 0, "reward": rng.choice(rewards, len(unit))}
+            )
+            found = estimates(rows, ["sweep"], {"reward": Scale.REWARD})
+            covered = found.select(
+                pl.lit(float(np.mean(rewards))).is_between("reward_low", "reward_high").mean()
+            ).item()
+            print(f"coverage of reward: {covered:.3f}")
+            assert covered >= 0.9, (agent, seeds)
 
 
 def test_mcnemar():

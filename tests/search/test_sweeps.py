@@ -10,7 +10,9 @@ import pytest
 from PIL import Image
 
 import symexp
+from symexp.llm.parsing import read_reply
 from symexp.report.stats.scaling import PowerLaw, fit_power_law
+from symexp.search.puzzle import as_number
 from tests.report.test_figures import assert_all_readable
 from tests.support.commands import wait_until
 from tests.support.figures import assert_readable
@@ -51,7 +53,7 @@ def test_models_play_all_tasks_and_get_one_profile_with_the_grid(cli, provider):
         (f"search/{task}", "llm_summary") for task in sorted(TASKS)
     ]
     assert {row["cell"] for row in found["profiles"]} == {"grid", *(f"search/{task}" for task in TASKS)}
-    assert "- Profile of test-model: on the grid, 100.0% success" in cli("analyze").out
+    assert "- Profile of llm test-model default: on the grid, 100.0% success" in cli("analyze").out
 
 
 def test_retries_and_splits_are_in_the_calls_table(cli, provider):
@@ -205,3 +207,23 @@ def test_exports_show_the_queries(cli):
             assert animation.n_frames == 7
         records = json.loads(next(Path(OUT, "exports").glob(f"*{task}*.trajectory.json")).read_text())["records"]
         assert [record["query"] for record in records] == list(map(json.loads, replay.steps["query"]))
+
+
+def test_a_budget_with_no_episode_yet_hides_no_finding(cli):
+    sweep = ("-m", "env=search/tree", "agent=greedy,uniform", "seed=range(5)")
+    cli.run(*sweep, "env.queries=12,24")
+    (done,) = Path(OUT, "episodes").iterdir()
+    cli.run(*sweep, "env.queries=36")
+    for file in set(Path(OUT, "episodes").iterdir()) - {done}:
+        file.unlink()
+    with pytest.warns(UserWarning, match="unfinished"):
+        report = symexp.analyze(where="traps=3")
+    assert report.findings[0].startswith("search/tree queries=24: On the 5 worlds")
+    assert report.table("scaling")["reading"].to_list() == ["no fit, since it needs 3 budgets and has 2"] * 2
+
+
+@pytest.mark.parametrize(
+    ("reply", "query"), [(".5", 0.5), ("query: .25.", 0.25), ('{"reason": "x", "query": 6,2}', None)]
+)
+def test_a_number_is_read_whole_or_not_at_all(reply, query):
+    assert as_number(read_reply(reply, "query").answer) == query

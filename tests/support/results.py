@@ -25,7 +25,13 @@ def episode(agent, cell="a", seed=0, success=True, error=0.1, repeat=0, prompt="
             "repeat": repeat,
             "config": json.dumps({"env": {"task": "grid", "alpha": 3, "name": cell}, **system}),
         },
-        **{"world_id": f"{cell}{seed}", "graph_id": f"{cell}{seed}", "open_cells": 10, "budget": 30},
+        **{
+            "world_id": f"{cell}{seed}",
+            "layout_id": f"{cell}{seed}",
+            "graph_id": f"{cell}{seed}",
+            "open_cells": 10,
+            "budget": 30,
+        },
         **{"success": success, "exploration_error": error, "steps": 10, "invalid_actions": 0},
         **more,
     }

@@ -30,11 +30,13 @@ class Map:
     setting: str
     """The label of its cell, budget aside."""
     levels: Mapping[str, str]
-    layout_id: str
+    content_id: str
     alpha: float | None
     """None if its budget is no stated multiple of its open cells."""
     budget: int
     exploit_only: bool
+    coded: bool
+    """It is a symbolic twin that symexp wrote."""
     episode: str
     """As JSON, which takes a twentieth of the memory of a world."""
 
@@ -123,7 +125,7 @@ def _as_map(world: GridWorld, map_id: str, file_name: str, version: object, reco
     levels = {axis: level for axis, level in stated.items() if level and level != "custom"}
     metadata = origin.get("metadata", {})
     if isinstance(metadata.get("cell"), str) and str(metadata.get("generator")).startswith("symexp"):
-        setting = re.sub(r" (alpha|budget|exploit_only)=\S+", "", metadata["cell"])
+        setting = re.sub(r" (alpha|budget|names|exploit_only)=\S+", "", metadata["cell"])
     elif len(levels) == 2:
         # The prefix keeps them apart from our own cells, which have the same names and other knobs.
         setting = f"{version or 'file'}/{levels['exploration']}_{levels['dag']}"
@@ -138,10 +140,11 @@ def _as_map(world: GridWorld, map_id: str, file_name: str, version: object, reco
         split=record.split if record else None,
         setting=setting,
         levels=levels,
-        layout_id=replace(world, budget=0, exploit_only=False).world_id,
+        content_id=replace(world, budget=0, exploit_only=False).world_id,
         alpha=_alpha_of(world),
         budget=world.budget,
         exploit_only=world.exploit_only,
+        coded=" names=codes" in str(metadata.get("cell")),
         episode=json.dumps(to_episode(whole), separators=(",", ":")),
     )
 

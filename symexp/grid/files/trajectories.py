@@ -30,6 +30,8 @@ class Trajectory:
     moves: Sequence[str | None]
     fields: Mapping[str, Any]
     """The record's own, less its moves."""
+    usual_name: str
+    """For its agent, if it names none."""
 
 
 class _Atlas:
@@ -41,7 +43,7 @@ class _Atlas:
         self._by_alias: dict[str, dict[object, Map]] = defaultdict(dict)
         for one in maps:
             for alias in filter(None, (one.map_id, one.declared_id)):
-                self._by_alias[alias.casefold()].setdefault((one.layout_id, one.budget, one.exploit_only), one)
+                self._by_alias[alias.casefold()].setdefault((one.content_id, one.budget, one.exploit_only), one)
 
     @property
     def only_map(self) -> Map | None:
@@ -94,14 +96,16 @@ def _trajectory(values: Mapping[str, Any], place: Place, atlas: _Atlas) -> Traje
             raise place.error("map_id is missing. Add it, since there are several maps.")
         one = atlas.only_map if name in (None, "") else None
         one = one or atlas.find(str(name).strip(), place)
-        return Trajectory(place, one, read_moves(fields.pop("moves"), place), fields)
+        return Trajectory(place, one, read_moves(fields.pop("moves"), place), fields, stem(place.path))
     if "records" not in fields:
         what = "this is a world, not a trajectory" if fields.keys() & {"grid", "episode"} else "moves is missing"
         raise place.error(f"{what}. A trajectory has map_id and moves, or records. Worlds come first in the command.")
     one = (name is None and atlas.only_map) or atlas.find(stem(place.path) if name is None else str(name), place)
     moves = recorded_moves(fields, one.world(), place)
     own = {key: value for key, value in fields.items() if key not in ("records", "success")}
-    return Trajectory(place, one, moves, {"map_id": one.map_id, "source": str(place.path), **own})
+    return Trajectory(
+        place, one, moves, {"map_id": one.map_id, "source": place.path.name, **own}, place.path.absolute().parent.name
+    )
 
 
 def _count(value: object, key: str, place: Place) -> int | None:

@@ -14,7 +14,7 @@ from symexp.report.data.results import TRIAL, Results
 @dataclass(frozen=True)
 class Grouped:
     results: Results
-    """With the columns `system` (a label), and in `episodes` also `unit` and `cluster`."""
+    """With the columns `system` (a label), and in `episodes` also `unit`, `layout` and `cluster`."""
     systems: Mapping[str, System]
     """By label, in the order of display."""
 
@@ -56,7 +56,7 @@ def group(results: Results, by: Sequence[Key]) -> Grouped:
     }
     row_key = pl.concat_str("system_id", *(text.fill_null("") for text in splitting.values()), separator="\0")
     results = results.with_columns(system=row_key.replace_strict(labels, return_dtype=pl.String))
-    return Grouped(replace(results, episodes=_with_units(results)), rows)
+    return Grouped(replace(results, episodes=_with_units(results.episodes)), rows)
 
 
 def _renamed(systems: list[System], keys: Sequence[Key], results: Results) -> list[System]:
@@ -86,14 +86,12 @@ def _difference(one: System, other: System) -> str:
     return [*parts, *paths, "system_id"][0]
 
 
-def _with_units(results: Results) -> pl.DataFrame:
-    """A unit is what repeats are averaged over. Units in one cluster are not independent."""
-    layouts = {env_id: config.get("layout") for env_id, config in results.envs.items()}
-    layout = pl.col("env_id").replace_strict(layouts, return_dtype=pl.String)
-    # A world and its symbolic twin have one layout, though their graphs have other names.
-    graph = pl.when(layout.is_null()).then("graph_id").otherwise(pl.col("graph_id").min().over(layout))
+def _with_units(episodes: pl.DataFrame) -> pl.DataFrame:
+    """A unit is what repeats are averaged over. Units of one layout are one world, played under other conditions."""
     on_grid, seed = pl.col("task") == "grid", pl.col("seed").cast(pl.String)
-    return results.episodes.with_columns(
+    return episodes.with_columns(
         unit=pl.when(on_grid).then("world_id").otherwise(pl.concat_str("world_id", seed, separator="/")),
-        cluster=pl.when(on_grid).then(graph).otherwise(seed),
+        layout=pl.when(on_grid).then("layout_id").otherwise(seed),
+        # A symbolic twin's graph has other names, and so another id.
+        cluster=pl.when(on_grid).then(pl.col("graph_id").min().over("layout_id")).otherwise(seed),
     )

@@ -69,6 +69,8 @@ def env_leaves(config: Config) -> dict[str, Any]:
 
 
 def as_text(value: object) -> str | None:
+    if isinstance(value, list) and len(value) == 2 and value[0] == value[1]:  # a span of one number
+        return as_text(value[0])
     return value if value is None or isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 

@@ -27,6 +27,7 @@ class Fit:
     all_worlds: int
     per_cell: bool
     """There are too few systems, so each point is a system in one cell."""
+    split_by: Sequence[str]
     points: Sequence[Mapping[str, Any]]
     regressions: Mapping[str, Regression]
     many_invalid: Sequence[str]
@@ -37,8 +38,12 @@ class Fit:
     def has_enough_points(self) -> bool:
         return len(self.points) >= FEWEST_POINTS
 
+    @property
+    def point(self) -> str:
+        return " and ".join(dict.fromkeys(["system", *self.split_by, *["cell"] * self.per_cell]))
+
     def as_json(self) -> dict[str, object]:
-        about = {"family": self.family, "point": "system and cell" if self.per_cell else "system"}
+        about = {"family": self.family, "point": self.point}
         worlds = {"shared_worlds": self.shared_worlds, "all_worlds": self.all_worlds, "many_invalid": self.many_invalid}
         return {**{kind: self._kind_json(kind) for kind in ERROR_KINDS}, **about, **worlds}
 
@@ -53,7 +58,7 @@ class Fit:
         }
 
 
-NO_FIT = Fit(ALL_SYSTEMS, 0, 0, False, [], {kind: Regression([]) for kind in ERROR_KINDS}, [], {})
+NO_FIT = Fit(ALL_SYSTEMS, 0, 0, False, [], [], {kind: Regression([]) for kind in ERROR_KINDS}, [], {})
 
 
 def fit_families(grouped: Grouped) -> list[Fit]:
@@ -122,8 +127,9 @@ def _fit(grouped: Grouped, family: str, labels: Sequence[str]) -> Fit:
         points = sorted(cells, key=lambda row: (labels.index(row["system"]), cell_order(row["cell"])))
     many_invalid = totals.filter(pl.col("invalid_share") > MANY_INVALID)["system"].to_list()
     cleaner = _regressions([row for row in points if row["system"] not in many_invalid]) if many_invalid else {}
-    worlds = shared["unit"].n_unique(), grouped.episodes.filter(pl.col("system").is_in(labels))["unit"].n_unique()
-    return Fit(family, *worlds, per_cell, points, _regressions(points), many_invalid, cleaner)
+    worlds = shared["layout"].n_unique(), grouped.episodes.filter(pl.col("system").is_in(labels))["layout"].n_unique()
+    split_by = [key.rpartition(".")[2] for key in grouped.systems[labels[0]].worlds]
+    return Fit(family, *worlds, per_cell, split_by, points, _regressions(points), many_invalid, cleaner)
 
 
 def _regressions(rows: Sequence[Mapping[str, Any]]) -> dict[str, Regression]:

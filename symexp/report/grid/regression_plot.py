@@ -1,6 +1,7 @@
 """Success against each error rate."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ Style = dict[str, Any]
 def draw_regression(fits: Sequence[Fit]) -> Figure:
     styles: dict[str, Style] = {}
     legend: list[tuple[str, Style]] = []
+    numbers = count()
     for fit in fits:
         systems = list(dict.fromkeys(point["system"] for point in fit.points))
         if _is_behind(fit, fits) or len(systems) > _MOST_IN_LEGEND:
@@ -32,7 +34,7 @@ def draw_regression(fits: Sequence[Fit]) -> Figure:
             styles |= dict.fromkeys(systems, style)
             legend.append((fit.family.capitalize(), style))
             continue
-        for number, system in enumerate(systems):
+        for system, number in zip(systems, numbers, strict=False):
             colour, marker = COLOURS[number % len(COLOURS)], MARKERS[number % len(MARKERS)]
             style = styles[system] = {"color": colour, "marker": marker, "markersize": 7, "zorder": 4}
             if system in fit.many_invalid:

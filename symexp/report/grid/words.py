@@ -52,8 +52,9 @@ def fit_lines(fit: Fit) -> Iterator[str]:
 
 
 def fit_basis(fit: Fit) -> Iterator[str]:
-    unit = "system and cell, since there are fewer than three systems" if fit.per_cell else "system"
-    yield f"One point for each {unit}."
+    yield f"One point for each {fit.point}{', since there are fewer than three systems' * fit.per_cell}."
+    if fit.split_by or fit.per_cell:
+        yield "Points of one system are not independent, so the interval for R² may be too narrow."
     yield f"Worlds that every system has finished: {fit.shared_worlds:,} of {fit.all_worlds:,}. Only those count."
     if fit.many_invalid:
         yield (

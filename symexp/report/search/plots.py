@@ -48,7 +48,7 @@ def best_so_far(frame: pl.DataFrame) -> list[Plot]:
 
 def scaling(scalings: Sequence[Scaling]) -> list[Plot]:
     frames = []
-    for one in scalings:
+    for one in (one for one in scalings if one.points.height):
         queries = one.points["queries"].to_numpy()
         fitted = np.full(len(queries), np.nan) if isinstance(one.law, str) else one.law.chance(queries / one.largest)
         frames.append(

@@ -27,7 +27,7 @@ FIGURES = [
     Column("invalid_actions", "invalid", amount),
 ]
 _SCALES = {
-    **{"reward": Scale.RATE, "success": Scale.SHARE, "steps": None, "invalid_actions": None},
+    **{"reward": Scale.REWARD, "success": Scale.SHARE, "steps": None, "invalid_actions": None},
     **{"last_departure": Scale.AMOUNT, "refining_share": Scale.RATE, "coverage": Scale.RATE},
 }
 

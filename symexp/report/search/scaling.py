@@ -12,6 +12,7 @@ from symexp.report.stats.scaling import PowerLaw, fit_power_law
 from symexp.report.tables import Column, Table, amount, count, rate
 
 SPLITS = (2, 3, 4)
+_NO_SEEDS = "no seed is finished at every budget"
 BUDGET_IN_LABEL = r" queries=\d+"
 
 
@@ -26,7 +27,7 @@ class Scaling:
 
     @property
     def largest(self) -> int:
-        return int(self.points["queries"][-1])
+        return int(max(self.points["queries"], default=0))
 
     def splits_help_below(self, splits: int) -> float | None:
         """In queries."""
@@ -52,7 +53,10 @@ class Scaling:
 
 
 def fit_scalings(grouped: Grouped) -> list[Scaling]:
-    """For each system without splits that has run at several budgets, on the seeds that it has finished at all."""
+    """For each system without splits that has run at several budgets, on the seeds that it has finished at all of them.
+
+    A budget at which it has no episode yet narrows nothing.
+    """
     unsplit = [label for label, system in grouped.systems.items() if system.all_settings["agent.splits"] == 1]
     results = grouped.results.filter(pl.col("system").is_in(unsplit))
     results = results.with_columns(base=pl.col("cell").str.replace(BUDGET_IN_LABEL, ""))
@@ -61,7 +65,8 @@ def fit_scalings(grouped: Grouped) -> list[Scaling]:
     scalings = []
     for (base, system), episodes in played.group_by(keys, maintain_order=True):
         if (budgets := episodes["budget"].n_unique()) > 1:
-            finished = episodes.join(results.missing, on=[*keys, "seed", "repeat"], how="anti")
+            lacking = results.missing.join(episodes, on=["system", "cell"], how="semi")
+            finished = episodes.join(lacking, on=[*keys, "seed", "repeat"], how="anti")
             shared = finished.filter(pl.col("budget").n_unique().over("seed") == budgets)
             points = (
                 world_means(shared, ["budget"], ["success"])
@@ -69,11 +74,9 @@ def fit_scalings(grouped: Grouped) -> list[Scaling]:
                 .agg(pl.col("success").mean(), seeds=pl.len())
                 .sort("queries")
             )
-            if points.height:
-                queries, successes, seeds = (np.asarray(column, float) for column in points)
-                scalings.append(
-                    Scaling(str(base), str(system), points, fit_power_law(queries / queries[-1], successes, seeds))
-                )
+            queries, successes, seeds = (np.asarray(column, float) for column in points)
+            law = fit_power_law(queries / queries[-1], successes, seeds) if points.height else _NO_SEEDS
+            scalings.append(Scaling(str(base), str(system), points, law))
     return scalings
 
 
@@ -86,7 +89,7 @@ def scaling_table(scalings: Sequence[Scaling]) -> Table:
     }
     rows = [
         (
-            *(one.cell, one.system, one.points.height, one.largest, one.points["seeds"][0]),
+            *(one.cell, one.system, one.points.height, one.largest, max(one.points["seeds"], default=0)),
             *((None, None) if isinstance(one.law, str) else one.law),
             *map(one.splits_help_below, SPLITS),
             one.reading,

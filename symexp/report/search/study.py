@@ -130,8 +130,9 @@ class SearchStudy:
 
     @property
     def _main_cells(self) -> list[str]:
-        """Each at its largest budget."""
-        return list({re.sub(BUDGET_IN_LABEL, "", cell): cell for cell in self._cells}.values())
+        """Each at its largest budget that has episodes."""
+        played = (cell for cell, one in self._cells.items() if one.episodes.height)
+        return list({re.sub(BUDGET_IN_LABEL, "", cell): cell for cell in played}.values())
 
     @property
     def _key(self) -> str:

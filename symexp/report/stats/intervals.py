@@ -21,6 +21,8 @@ class Scale(Enum):
     """From 0 to 1, and often at one end: Wilson's interval."""
     RATE = auto()
     """From 0 to 1, and skewed: Student's interval on the logit."""
+    REWARD = auto()
+    """From 0 to 1, and often with a rare second mode: Student's interval, widened for a mode not yet seen."""
     AMOUNT = auto()
     """Not negative: Student's interval."""
     DIFFERENCE = auto()
@@ -66,6 +68,10 @@ def _interval(worlds: pl.DataFrame, keys: Sequence[str], figure: str, scale: Sca
             if scale is Scale.SHARE:
                 effective = np.where(varies, mean * (1 - mean) * (Z / reach) ** 2, size)
                 low, high = wilson(mean, np.fmax(effective, size))
+            elif scale is Scale.REWARD:
+                unseen = 2 / (size + 2)  # how far two more clusters, at 0 or at 1, would pull the mean
+                low = np.maximum(mean - np.hypot(reach, unseen * mean), widest_low)
+                high = np.minimum(mean + np.hypot(reach, unseen * (1 - mean)), widest_high)
             else:
                 odds, factor = mean / (1 - mean), np.exp(reach / (mean * (1 - mean)))
                 low, high = (1 - 1 / (1 + odds * factor**sign) for sign in (-1, 1))
