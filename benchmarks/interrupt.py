@@ -30,6 +30,7 @@ def seconds_to_stop(overrides: list[str], started: str) -> float:
 
 
 def main() -> bool:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on that it is ignored
     with Provider(slipping_player) as busy, Provider(lambda _: HANG) as silent:
         seconds = {
             "a quick server": seconds_to_stop([*HEADLINE, *busy.model()], "journal/*"),

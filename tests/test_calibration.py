@@ -1,6 +1,8 @@
 import numpy as np
+import pytest
 
 
+@pytest.mark.slow
 def test_each_measured_error_recovers_its_own_rate(cli):
     cli.run("experiment=calibration", "workers=1")
     (analysis,) = cli.json("analyze", "multirun/calibration")

@@ -12,6 +12,10 @@ from symexp.grid.world import GridWorld, Task, satisfied
 
 EXPLORATION_CASES = (1, 4)
 EXPLOITATION_CASES = (2, 3, 4)
+_NOWHERE = -(1 << 32)
+# Both spare a call in Python on every step.
+_NO_GAIN = Reason.NO_GAIN
+_new_tuple = tuple.__new__
 
 
 class Rule(StrEnum):
@@ -76,7 +80,7 @@ class Walk:
         self._position_of = {x + y * stride: (x, y) for x, y in world.open_cells}
         self._offsets: dict[str | None, int] = {move: dx + dy * stride for move, (dx, dy) in MOVES.items()}
         self._task_at = {self._index(task.position): task for task in world.tasks}
-        self._open = sum(1 << cell for cell in self._position_of)
+        self._open = sum([1 << cell for cell in self._position_of])
         self._goal = 1 << self._index(world.goal.position)
         self._cell = self._index(world.start)
         self._visited = self._ready = 0
@@ -88,15 +92,27 @@ class Walk:
 
     def move(self, action: str | None) -> Step:
         """Anything but a move to an open cell is an invalid step, which leaves the position as it is."""
-        case = self._case
-        offset = self._offsets.get(action)
-        if offset is None or (cell := self._cell + offset) not in self._position_of:
-            step = Step(None if offset is None else action, False, self.position, case, Reason.INVALID)
+        case, origin = self._case, self._cell
+        cell = origin + self._offsets.get(action, _NOWHERE)
+        position = self._position_of.get(cell)
+        if position is None:
+            step = Step(action if action in MOVES else None, False, self.position, case, Reason.INVALID)
+            self.steps.append(step)
+            return step
+        if self._progress_cells >> cell & 1:
+            # Entering a target always gains. Only with the goal ready can progress lead elsewhere.
+            reason = None if case != 2 or self._by_paper or self._gains(cell) else _NO_GAIN
+            self._progress_to(cell)
         else:
-            reason = self._judge_and_enter(cell)
-            self._cell = cell
-            self.position = self._position_of[cell]
-            step = Step(action, True, self.position, case, reason)
+            staleness = self._segment.extend(cell)
+            gain = self._gain_of.get(move := origin << 32 | cell)
+            if gain is None:
+                gain = self._gain_of[move] = self._gains(cell)
+                if not gain and self._targets:  # on a grid every move changes every distance, so the way back gains
+                    self._gain_of[cell << 32 | origin] = True
+            reason = (staleness if self._several_targets else None) if gain else _NO_GAIN
+        self._cell, self.position = cell, position
+        step = _new_tuple(Step, (action, True, position, case, reason))
         self.steps.append(step)
         return step
 
@@ -133,37 +149,21 @@ class Walk:
             union_error=_rate(errors.total(), len(self.steps)),
         )
 
-    def _judge_and_enter(self, cell: int) -> Reason | None:
-        if self._progress_cells >> cell & 1:
-            excused = self._by_paper or self._gains(cell)
-            self._progress_to(cell)
-            return None if excused else Reason.NO_GAIN
-        staleness = self._segment.extend(cell)
-        move = (self._cell, cell)
-        gain = self._gain_of.get(move)
-        if gain is None:
-            gain = self._gain_of[move] = self._gains(cell)
-        if not gain:
-            return Reason.NO_GAIN
-        return staleness if self._several_targets else None
-
     def _gains(self, cell: int) -> bool:
         """Whether a shortest known path to some target begins with the move to `cell`."""
         stride, targets = self._stride, self._targets
+        through_cell = 1 << cell
         wave = 1 << self._cell
         unreached = self._known ^ wave
-        through_cell = 1 << cell
-        while through_cell:
-            if through_cell & targets:
-                return True
+        while not through_cell & targets:
             wave = (wave << 1 | wave >> 1 | wave << stride | wave >> stride) & unreached
             unreached ^= wave
-            if not unreached & targets:
+            if not (through_cell and unreached & targets):
                 return False
             through_cell = unreached & (
                 through_cell << 1 | through_cell >> 1 | through_cell << stride | through_cell >> stride
             )
-        return False
+        return True
 
     def _progress_to(self, cell: int) -> None:
         """Enter a new cell or a ready task: the only moves that change what is known."""
@@ -182,7 +182,7 @@ class Walk:
             self._case, self._targets = 4 if frontier else 3, frontier | ready
         self._several_targets = self._targets.bit_count() > 1
         self._progress_cells = frontier | ready
-        self._gain_of: dict[tuple[int, int], bool] = {}
+        self._gain_of: dict[int, bool] = {}
         self._segment = Segment(cell if self._by_paper else None)
 
     def _activate(self, task: Task) -> None:

@@ -13,6 +13,9 @@ class Reason(StrEnum):
     CELL_REUSE = "cell_reuse"
 
 
+_LOOP, _EDGE_REUSE, _CELL_REUSE = Reason.LOOP, Reason.EDGE_REUSE, Reason.CELL_REUSE  # an enum is slow to look up
+
+
 class Segment:
     """A walk and its score: loops closed, plus uses of each edge and each cell beyond two."""
 
@@ -22,7 +25,7 @@ class Segment:
         self.score = 0
         self._last = first
         self._visits: dict[int, int] = {} if first is None else {first: 1}
-        self._edge_uses: dict[tuple[int, int], int] = {}
+        self._edge_uses: dict[int, int] = {}
 
     def extend(self, cell: int) -> Reason | None:
         """Walk on to `cell`, and say why the score rose, if it did."""
@@ -30,14 +33,14 @@ class Segment:
         visits = self._visits[cell] = self._visits.get(cell, 0) + 1
         if last is None:
             return None
-        edge = (last, cell) if last < cell else (cell, last)
+        edge = last << 32 | cell if last < cell else cell << 32 | last
         uses = self._edge_uses[edge] = self._edge_uses.get(edge, 0) + 1
         if visits == 1:
             return None
         closes_loop = uses == 1
         self.score += closes_loop + (uses > 2) + (visits > 2)
         if closes_loop:
-            return Reason.LOOP
+            return _LOOP
         if uses > 2:
-            return Reason.EDGE_REUSE
-        return Reason.CELL_REUSE if visits > 2 else None
+            return _EDGE_REUSE
+        return _CELL_REUSE if visits > 2 else None

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cache, cached_property
@@ -16,8 +16,8 @@ Prerequisites = tuple[tuple[str, ...], ...]
 """An OR of AND-groups. One empty group means that there are none."""
 
 
-def satisfied(prerequisites: Prerequisites, active: Set[str]) -> bool:
-    return any(active >= set(group) for group in prerequisites)
+def satisfied(prerequisites: Prerequisites, active: set[str] | frozenset[str]) -> bool:
+    return any(map(active.issuperset, prerequisites))
 
 
 @cache

@@ -102,7 +102,7 @@ def test_options_of_your_own_and_a_warning_for_a_shadowed_one(cli):
     write("my conf/env/tiny.yaml", "defaults: [base/grid, _self_]\nname: tiny\ntasks: 2")
     write("my conf/agent/lapse.yaml", "name: mine")
     result = cli.run("--config-dir", "my conf", "-m", "env=glob(t*)", "agent=lapse")
-    assert (only_episode()["env"], only_episode()["cell"]) == ("tiny", 'low_easy name="tiny" tasks=2')
+    assert (only_episode()["env"], only_episode()["cell"]) == ("tiny", "low_easy name=tiny tasks=2")
     assert "lapse.yaml is ignored" in result.err
 
 

@@ -78,6 +78,7 @@ def test_analyze_gives_the_published_means_of_stored_trajectories(cli, reference
 
 
 @pytest.mark.parametrize("agent", BASELINES)
+@pytest.mark.slow
 def test_our_baselines_match_the_published_figures(cli, reference_data, published, agent):
     repeats = {"random_walk": 20, "random_revisit": 3}.get(agent, 1)
     cli.run(

@@ -56,7 +56,7 @@ def test_ten_unreadable_replies_in_a_row_end_the_episode(cli, provider):
     episode = only_episode()
     assert (episode["status"], episode["success"], episode["steps"]) == ("unreadable_replies", False, 20)
     assert len(provider.calls) == 20
-    assert "unreadable replies in a row" in result.err
+    assert "too many replies without a valid answer" in result.err
     assert "\x1b" not in result.err
 
 

@@ -53,6 +53,7 @@ def test_sweep_figures_are_readable_with_2_systems_and_with_40(cli, models):
     assert assert_all_readable() == {"systems", "regression", "heat_maps", "reasons", "budgets", "comparisons"}
 
 
+@pytest.mark.filterwarnings("ignore:Some rows average")
 def test_cells_outside_the_3x3_are_drawn_too(cli):
     cli.run("experiment=semantic", "agent=lapse", "agent.explore_lapse=0.5", "repeats=1")
     assert "heat_maps" in assert_all_readable()

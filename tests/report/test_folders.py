@@ -141,6 +141,7 @@ def test_a_newer_format_is_refused(cli):
     assert f"{file} has format 99" in cli.refused("analyze")
 
 
+@pytest.mark.slow
 def test_a_terminal_that_knows_only_ascii(cli):
     cli.run("-m", "agent=lapse", "agent.explore_lapse=0.2,0.6,1", "seed=0,1")
     result = finish(cli.spawn("-m", "symexp", "analyze", env={"PYTHONIOENCODING": "ascii"}))

@@ -99,7 +99,7 @@ def test_intervals_cover_the_rewards_of_the_scripted_agents(task):
                 pl.lit(float(np.mean(rewards))).is_between("reward_low", "reward_high").mean()
             ).item()
             print(f"coverage of reward: {covered:.3f}")
-            assert covered >= 0.9, (agent, seeds)
+            assert covered >= 0.92, (agent, seeds)
 
 
 def test_mcnemar():

@@ -81,6 +81,7 @@ def test_retries_and_splits_are_in_the_calls_table(cli, provider):
     ]
 
 
+@pytest.mark.slow
 def test_a_model_that_never_makes_a_query_has_a_reward_of_0(cli, provider):
     provider.answer = lambda call: Say("I would rather not.")
     cli.run("-m", ALL_TASKS, "export=all", *provider.model())
@@ -143,6 +144,7 @@ def test_pairs_that_cannot_go_together(cli):
     assert ("Skipping greedy on search/hill queries=2" in result.err, only_episode()["budget"]) == (True, 3)
 
 
+@pytest.mark.slow
 def test_budgets_have_their_own_rows_and_curves_end_at_the_reward(cli):
     cli.run(
         "-m",

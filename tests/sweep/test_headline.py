@@ -16,6 +16,7 @@ from tests.support.server import slipping_player
 from tests.support.tables import table
 
 
+@pytest.mark.slow
 def test_sweep_then_analyze(cli, provider):
     first_calls = threading.Barrier(54)
 

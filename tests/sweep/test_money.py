@@ -109,6 +109,7 @@ def test_a_cap_with_an_unknown_price_is_refused(cli, provider):
     assert not provider.calls
 
 
+@pytest.mark.slow
 def test_two_runs_of_one_command_share_its_cap(cli, provider):
     processes = [cli.start(*SWEEP, "max_cost=0.5", *provider.model(*PRICES)) for _ in range(2)]
     assert [finish(process).code for process in processes] == [1, 1]

@@ -86,6 +86,7 @@ def test_results_are_unchanged_when_three_requests_in_ten_fail(cli, provider):
     assert_same_results(OUT, "clean")
 
 
+@pytest.mark.slow
 def test_a_suspended_sweep_that_wakes_to_a_dead_server_goes_on_when_it_returns(cli, provider):
     sweep = [*SMALL, *provider.model("model.retries=5")]
     clean_run(cli, provider, *sweep)
@@ -103,6 +104,7 @@ def test_a_suspended_sweep_that_wakes_to_a_dead_server_goes_on_when_it_returns(c
     assert_same_results(OUT, "clean")
 
 
+@pytest.mark.slow
 def test_ctrl_c_does_not_wait_for_requests_in_flight_and_keeps_what_is_done(cli, provider):
     sweep = [*SMALL, *provider.model("model.timeout=3000")]
     needed = clean_run(cli, provider, *sweep)
@@ -132,6 +134,7 @@ def test_ctrl_c_does_not_wait_for_requests_in_flight_and_keeps_what_is_done(cli,
     assert_same_results(OUT, "clean")
 
 
+@pytest.mark.slow
 def test_two_sweeps_at_once_pay_once_and_store_once(cli, provider):
     sweep = [*SMALL[:2], "agent=llm,llm_memory,random_walk", "seed=0,1", *provider.model()]
     needed = clean_run(cli, provider, *sweep)
@@ -154,6 +157,7 @@ def test_two_sweeps_at_once_pay_once_and_store_once(cli, provider):
 
 
 @pytest.mark.parametrize(("largest_file", "sweep"), [(9000, SMALL), (20_000, ("-m", "agent=lapse", "seed=range(240)"))])
+@pytest.mark.slow
 def test_a_full_disk_gives_a_clear_stop_and_leaves_readable_tables(cli, provider, largest_file, sweep):
     """A limit on file size makes writes fail partway, as a full disk does."""
     sweep = [*sweep, *provider.model()]

@@ -38,6 +38,7 @@ def test_an_action_that_is_no_move_is_the_agents_error(cli):
     assert not has_rows("episodes")
 
 
+@pytest.mark.slow
 def test_the_work_of_a_worker_that_dies_is_done_again(cli):
     result = finish(cli.start("-m", "seed=range(600)", "workers=2", *agent("Dying", goal=GOAL, marker="died")))
     assert (result.code, "A worker process died" in result.err) == (0, True), result
@@ -52,6 +53,7 @@ def test_an_episode_that_always_kills_its_worker_fails_alone(cli):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+@pytest.mark.slow
 def test_no_worker_outlives_its_parent(cli, how):
     Path("ids").mkdir()
     sweep = cli.start("-m", "seed=range(600)", "workers=2", *agent("Slow", folder="ids"), start_new_session=True)

@@ -69,7 +69,7 @@ def _interval(worlds: pl.DataFrame, keys: Sequence[str], figure: str, scale: Sca
                 effective = np.where(varies, mean * (1 - mean) * (Z / reach) ** 2, size)
                 low, high = wilson(mean, np.fmax(effective, size))
             elif scale is Scale.REWARD:
-                unseen = 2 / (size + 2)  # how far two more clusters, at 0 or at 1, would pull the mean
+                unseen = 3 / (size + 3)  # how far three more clusters, at 0 or at 1, would pull the mean
                 low = np.maximum(mean - np.hypot(reach, unseen * mean), widest_low)
                 high = np.minimum(mean + np.hypot(reach, unseen * (1 - mean)), widest_high)
             else:
