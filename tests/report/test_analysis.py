@@ -179,6 +179,7 @@ def test_by_model_never_averages_two_configurations(cli, analysis):
         (["cell=low*"], 6),
         (["model=null"], 3),
         (["model!=m"], 3),
+        (["agent=llm", "model!=null"], 6),
         (["alpha=3.0", "seed!=0"], 6),
         (["exploit_only=False"], 9),
     ],

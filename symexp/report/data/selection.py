@@ -29,6 +29,8 @@ def select(results: Results, conditions: Sequence[str], *, by_outcome: bool) -> 
                 )
             results = replace(results, missing=results.missing.clear().with_columns(pl.lit(None).alias(key.name)))
         present = results.planned(key.text).to_series().unique().sort(nulls_last=True).to_list()
+        if parts[2] == "!=" and None not in present:
+            present.append(None)  # leaving out nulls is no mistake where there are none
         chosen = _matching(key, parts[3].strip(), present, " among those picked so far" * bool(number))
         matches = key.text.is_in([value for value in chosen if value is not None]).fill_null(None in chosen)
         results = results.filter(matches if parts[2] == "=" else ~matches)

@@ -52,7 +52,7 @@ class WorldPicture:
         title = wrapped(title, self._text_width * 7 // 8)
         body = max(map_size[1] + _AXIS, graph_size[1])
         top = _LEGEND + body
-        height = top + LINE * (line_count(title) + 3) + _MARGIN
+        height = top + LINE * (line_count(title) + 3.6) + _MARGIN
         self.figure = new_figure(height, width, fitted=False)
 
         def panel(left: float, size: tuple[float, float]) -> Axes:
@@ -61,7 +61,7 @@ class WorldPicture:
         left = (width - used) / 2 + _AXIS
         self.map, self._graph = panel(left, map_size), panel(left + map_size[0] + 0.3, graph_size)
         self.figure.text(_MARGIN / width, 1 - _MARGIN / height, title, va="top", fontweight="bold")
-        self.caption = self.figure.text(_MARGIN / width, (top + LINE * 2.7) / height, "", va="top")
+        self.caption = self.figure.text(_MARGIN / width, (top + LINE * 3.3) / height, "", va="top")
         self._draw_map()
         self._draw_graph(names)
 
