@@ -165,3 +165,46 @@ def _models(
         return show_models(overrides or [], config_dir, check)
 
     raise typer.Exit(exit_code(work))
+
+
+@app.command("audit")
+def _audit(
+    paths: Annotated[list[Path], typer.Argument(help="Agents' logs, or folders of them. Formats may be mixed.")],
+    policy: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Your tools, scratch paths and thresholds. Its gate rules are replayed."),
+    ] = None,
+    outcomes: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="JSON or CSV with id and success, for each metric's AUC.")
+    ] = None,
+    fail_on: Annotated[
+        list[str] | None, typer.Option(metavar="FINDING", help="Exit with 1 on this finding, or on any. Repeat for more.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the HTML report and Parquet here.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each trace.")] = False,
+) -> None:
+    """Find where real agents wrote without looking, read in circles, or never checked their work."""
+
+    def work() -> int:
+        from symexp.commands.audit import audit
+
+        return audit(paths, policy, outcomes, fail_on or [], out, as_json)
+
+    raise typer.Exit(exit_code(work))
+
+
+@app.command("gate", context_settings={"allow_interspersed_args": False})
+def _gate(
+    command: Annotated[list[str], typer.Argument(help="After --, the command that starts the server, or its URL.")],
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The rules. [default: read the target before a mutation]")
+    ] = None,
+) -> None:
+    """Stand in front of an MCP server, refuse careless calls, and log all calls for an audit."""
+
+    def work() -> int:
+        from symexp.commands.gate import gate
+
+        return gate(command, policy)
+
+    raise typer.Exit(exit_code(work))

@@ -5,7 +5,7 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,7 @@ class Place:
 
 def read_text(path: Path, most_bytes: int = MOST_BYTES) -> str:
     """Plain or gzipped; UTF-8, or UTF-16 with its mark. Every kind of line end becomes a line feed."""
-    data = _read_bytes(Place(path), most_bytes)
+    data = read_bytes(Place(path), most_bytes)
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
         text = data.decode(encoding)
@@ -98,7 +98,8 @@ def _parse(text: str, file: Place, lines_before: int) -> Any:
         raise place.error(f"this is not valid JSON ({(cause or str(error))[:120]}). {fix}") from None
 
 
-def _read_bytes(file: Place, most_bytes: int) -> bytes:
+def read_bytes(file: Place, most_bytes: int = MOST_BYTES, on_cut: Callable[[], None] | None = None) -> bytes:
+    """Plain or gzipped. With `on_cut`, gzip data that is cut off is read up to there."""
     too_large = file.error(f"it holds more than the limit of {most_bytes // MIB} MiB. Split it into smaller files.")
     try:
         if file.path.stat().st_size > most_bytes:
@@ -108,13 +109,13 @@ def _read_bytes(file: Place, most_bytes: int) -> bytes:
     except OSError as error:
         raise file.error(f"it cannot be read ({error.strerror}). Check the path.") from None
     if len(data) <= most_bytes and data.startswith(_GZIP_MARK):
-        data = _unpacked(data, file, most_bytes)
+        data = _unpacked(data, file, most_bytes, on_cut)
     if len(data) > most_bytes:
         raise too_large
     return data
 
 
-def _unpacked(packed: bytes, file: Place, most_bytes: int) -> bytes:
+def _unpacked(packed: bytes, file: Place, most_bytes: int, on_cut: Callable[[], None] | None) -> bytes:
     source, data = io.BytesIO(packed), bytearray()
     try:
         with gzip.GzipFile(fileobj=source) as stream:
@@ -126,6 +127,9 @@ def _unpacked(packed: bytes, file: Place, most_bytes: int) -> bytes:
                         "size, like a gzip bomb. If you trust it, unpack it first."
                     )
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        if on_cut and data and isinstance(error, EOFError):
+            on_cut()
+            return bytes(data)
         line = data.count(b"\n") + 1
         cause = "is cut off" if isinstance(error, EOFError) else f"is damaged ({error})"
         raise file.at(f"line {line}").error(f"the gzip data {cause}. Copy or download the file again.") from None

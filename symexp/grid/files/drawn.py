@@ -5,18 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-import yaml
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from symexp.core.errors import suggest
 from symexp.core.input_files import MIB, Place, brief
 from symexp.core.input_shapes import Shape
+from symexp.core.input_yaml import load_yaml
 from symexp.grid.files.episodes import checked_world
 from symexp.grid.geometry import Position
 from symexp.grid.world import MOST_ALPHA, GridWorld, budget_for
 
 MOST_BYTES = MIB
-_MOST_NESTING = 20
 _WALL, _FLOOR, _START = "#", ".", "@"
 
 
@@ -45,7 +44,9 @@ class _Drawing(Shape):
 
 def read_drawing(text: str, path: Path) -> GridWorld:
     file = Place(path)
-    document = _load(unicodedata.normalize("NFC", text), file)
+    if len(text) > MOST_BYTES:
+        raise file.error(f"it is not JSON, and a drawn map has a limit of {MOST_BYTES // MIB} MiB.")
+    document = load_yaml(unicodedata.normalize("NFC", text), file)
     if not isinstance(document, dict):
         raise file.error("this is neither JSON nor a drawn map, which is YAML with map, tasks and goal.")
     drawing = _Drawing.read(document, file)
@@ -109,36 +110,3 @@ def _problem_with(mark: str, found: dict[str, Position], tasks: dict[str, _Task]
     if mark != _START and mark not in tasks:
         return f"{mark!r} is not listed under tasks. {suggest(mark.swapcase(), [_WALL, _FLOOR, _START, *tasks])}"
     return None
-
-
-class _Loader(yaml.BaseLoader):
-    """Every value is text, so that a task called `no` or `1.10` keeps its name."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(
-                        problem=f"{brief(key.value)} is given twice", problem_mark=key.start_mark
-                    )
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-def _load(text: str, file: Place) -> object:
-    if len(text) > MOST_BYTES:
-        raise file.error(f"it is not JSON, and a drawn map has a limit of {MOST_BYTES // MIB} MiB.")
-    try:
-        depth = 0
-        for event in yaml.parse(text, yaml.BaseLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > _MOST_NESTING or isinstance(event, yaml.AliasEvent):
-                problem = f"nesting deeper than {_MOST_NESTING}" if depth > _MOST_NESTING else "an alias is not allowed"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)  # type: ignore[arg-type]
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        place = file.at(f"line {error.problem_mark.line + 1}") if error.problem_mark else file
-        raise place.error(f"this YAML cannot be read ({error.problem}). Mend it there.") from None
-    except yaml.YAMLError as error:
-        raise file.error(f"this YAML cannot be read ({str(error).splitlines()[0]}).") from None

@@ -1,0 +1,1 @@
+"""Audits real agents' tool logs, and gates their tools."""

@@ -1,0 +1,62 @@
+"""Paths in a log, whose working folder may be unknown."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+_TEMPORARY = re.compile(
+    r"(/private)?(/tmp|/var/tmp|/var/folders|/dev/shm)(/|$)|\$\{?(TMPDIR|TMP|TEMP)\b|.*/AppData/Local/Temp(/|$)"
+)
+_DRIVE = re.compile(r"[A-Za-z]:[\\/]")
+_MOST_FOLDERS = 64
+
+
+def resolve(folder: str, path: str) -> str:
+    if _DRIVE.match(path):
+        path = "/" + path.replace("\\", "/")
+    elif not path.startswith(("/", "~", "$")):
+        path = posixpath.join(resolve("", folder) if _DRIVE.match(folder) else folder, path)
+    return posixpath.normpath(path) if path else ""
+
+
+def base(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def same(first: str, second: str) -> bool:
+    """A relative path is the same as any that ends in it."""
+    return first == second or first.endswith(f"/{second}") or second.endswith(f"/{first}")
+
+
+def with_parents(path: str) -> Iterator[str]:
+    for _ in range(_MOST_FOLDERS):
+        if not path:
+            return
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def is_temporary(path: str) -> bool:
+    return _TEMPORARY.match(path) is not None
+
+
+class PathSet:
+    def __init__(self) -> None:
+        self._by_base: dict[str, set[str]] = {}
+
+    def add(self, path: str) -> None:
+        self._by_base.setdefault(base(path), set()).add(path)
+
+    def discard(self, path: str) -> None:
+        self._by_base.get(base(path), set()).difference_update(self.matches(path))
+
+    def matches(self, path: str) -> list[str]:
+        known = self._by_base.get(base(path), ())
+        return [path] if path in known else sorted(one for one in known if same(one, path))
+
+    def __contains__(self, path: str) -> bool:
+        return bool(self.matches(path))
+
+    def holds(self, path: str) -> bool:
+        """It, or a folder that it is in."""
+        return any(one in self for one in with_parents(path))

@@ -1,0 +1,111 @@
+"""The five findings. Each names its steps."""
+
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from itertools import groupby
+from typing import NamedTuple
+
+from symexp.audit.effects.parts import Effect
+from symexp.audit.effects.paths import same
+from symexp.audit.metrics import Request
+from symexp.audit.policy import Thresholds
+from symexp.audit.steps import Step
+from symexp.audit.trace import Status, Trace
+from symexp.core.terminal import some_of
+
+
+class Fault(StrEnum):
+    """In the order in which they are worth reading: those that may have done harm come first."""
+
+    IMPULSIVE_MUTATION = "impulsive_mutation"
+    POST_MUTATION_BLINDNESS = "post_mutation_blindness"
+    OSCILLATING_ABORT = "oscillating_abort"
+    EXPLORATORY_PARALYSIS = "exploratory_paralysis"
+    INFORMATION_ADDICTION = "information_addiction"
+
+
+MEANINGS = {
+    Fault.IMPULSIVE_MUTATION: "changed something that it had never read",
+    Fault.POST_MUTATION_BLINDNESS: "did not check its last change",
+    Fault.OSCILLATING_ABORT: "kept dropping a failed change to try elsewhere",
+    Fault.EXPLORATORY_PARALYSIS: "ran out of steps without changing anything",
+    Fault.INFORMATION_ADDICTION: "read on without learning anything new",
+}
+
+
+class Finding(NamedTuple):
+    fault: Fault
+    steps: Sequence[Step]
+    summary: str
+
+
+def find_faults(trace: Trace, requests: Sequence[Request], limits: Thresholds) -> list[Finding]:
+    findings: list[Finding] = []
+    for request in requests:
+        findings += [*_impulses(request), *_oscillation(request), *_addictions(request, limits)]
+        if not (trace.cut_off and request is requests[-1]):
+            findings += [*_blindness(request), *_paralysis(trace, request, request is requests[-1], limits)]
+    return sorted(findings, key=lambda finding: list(Fault).index(finding.fault))
+
+
+def _impulses(request: Request) -> Iterator[Finding]:
+    named: set[str] = set()
+    for step in request.steps:
+        unread = [change.name for change in step.changes if change.name in step.unread - named]
+        if unread := [name for name in dict.fromkeys(unread) if "$" not in name and "{}" not in name]:
+            named.update(unread)
+            verb = "Changed" if step.took_effect else "Tried to change"
+            yield Finding(Fault.IMPULSIVE_MUTATION, [step], f"{verb} {some_of(unread)} without a look at it first.")
+
+
+def _blindness(request: Request) -> Iterator[Finding]:
+    for burst in request.bursts[-1:]:
+        if burst.unchecked and not burst.may_be_checked:
+            last = burst.unchecked[-1]
+            what = some_of(list(dict.fromkeys(one.name for one in last.changes))) or last.call.tool
+            yield Finding(Fault.POST_MUTATION_BLINDNESS, [last], f"No test or read of it followed the change to {what}.")
+
+
+def _addictions(request: Request, limits: Thresholds) -> Iterator[Finding]:
+    for is_low, group in groupby(request.steps, lambda step: step.gain is not None and step.gain < limits.low_gain):
+        if is_low and len(run := list(group)) >= limits.low_gain_reads:
+            errors = sum(step.call.status is Status.ERROR for step in run)
+            summary = f"{len(run)} reads in a row each brought under {limits.low_gain * 100:g}% new text"
+            yield Finding(Fault.INFORMATION_ADDICTION, run, summary + (f"; {errors} of them failed." if errors else "."))
+
+
+def _paralysis(trace: Trace, request: Request, is_last: bool, limits: Thresholds) -> Iterator[Finding]:
+    steps = request.steps
+    may_have_written = any(step.effect is Effect.UNKNOWN and step.took_effect for step in steps)
+    if not steps or may_have_written or any(step.effect is Effect.MUTATE for step in steps):
+        return
+    if trace.out_of_budget and is_last:
+        yield Finding(Fault.EXPLORATORY_PARALYSIS, steps, f"The budget ran out after {len(steps)} calls, with no change.")
+    elif len(steps) >= limits.long_request and request.number in trace.unanswered and not request.was_submitted:
+        yield Finding(Fault.EXPLORATORY_PARALYSIS, steps, f"{len(steps)} calls ended with no change and no answer.")
+
+
+def _oscillation(request: Request) -> Iterator[Finding]:
+    turns: list[tuple[Step, Step, Step]] = []
+    attempt: Step | None = None
+    setback: Step | None = None
+    reads = 0
+    for step in request.steps:
+        if step.effect is Effect.READ:
+            reads += setback is not None
+        elif attempt and any(part.reverts for part in step.mutations) and not step.changes:
+            setback = setback or step
+        elif step.effect is Effect.MUTATE and step.changes:
+            if attempt and setback and reads >= 2 and _is_elsewhere(step, attempt):
+                turns.append((attempt, setback, step))
+            attempt, setback, reads = step, step if step.failed else None, 0
+        elif attempt and any(part.effect is Effect.VERIFY for part in step.parts):
+            setback, reads = (setback or step, reads) if step.failed else (None, 0)
+    if len(turns) >= 2:
+        steps = list({step.number: step for turn in turns for step in turn}.values())
+        summary = f"{len(turns)} times a change failed or was undone, and after more reading the next went elsewhere."
+        yield Finding(Fault.OSCILLATING_ABORT, steps, summary)
+
+
+def _is_elsewhere(step: Step, earlier: Step) -> bool:
+    return not any(same(one.name, other.name) for one in step.changes for other in earlier.changes)

@@ -1,0 +1,1 @@
+"""The MCP proxy that applies a policy."""

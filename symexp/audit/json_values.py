@@ -1,0 +1,118 @@
+"""Takes values out of JSON that may hold anything."""
+
+import json
+import math
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import jiter
+
+Record = dict[str, Any]
+MOST_NESTING = 200  # jiter's own limit
+
+
+class TooDeep(ValueError):
+    pass
+
+
+def parse(source: str) -> Any:
+    try:
+        return jiter.from_json(source.encode(errors="replace"))
+    except ValueError as error:
+        if "recursion" in str(error):
+            raise TooDeep from None
+        if "surrogate" not in str(error) and "hex escape" not in str(error):
+            raise
+    try:  # JavaScript cuts strings in the middle of a character, which only the standard library reads
+        return parse(json.dumps(json.loads(source), ensure_ascii=False))
+    except RecursionError:
+        raise TooDeep from None
+
+
+def embedded(value: object) -> Any:
+    """The object or list that a string holds, else the value itself."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        try:
+            return parse(value)
+        except ValueError:
+            pass
+    return value
+
+
+def record(value: object, *keys: str) -> Record:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def items(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def records(value: object) -> list[Record]:
+    return [item for item in items(value) if isinstance(item, dict)]
+
+
+def nested_records(value: object) -> Iterator[Record]:
+    """Every object at any depth, in the order of the text."""
+    stack = [value]
+    while stack:
+        value = stack.pop()
+        if isinstance(value, dict):
+            yield value
+            stack.extend(reversed(value.values()))
+        elif isinstance(value, list):
+            stack.extend(reversed(value))
+
+
+def word(value: object) -> str:
+    """A name or an id."""
+    return str(value) if isinstance(value, str | int) and not isinstance(value, bool) else ""
+
+
+def text(value: object) -> str:
+    """A message's content: a string, blocks of text, or else data."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, list) and all(isinstance(block, dict) and _is_block(block) for block in value):
+        return "\n".join(filter(None, map(_block_text, value)))
+    return json.dumps(value, ensure_ascii=False)
+
+
+def number(value: object) -> float | None:
+    is_number = isinstance(value, int | float) and abs(value) < 1e30 and math.isfinite(value)
+    return float(value) if is_number else None  # type: ignore[arg-type]
+
+
+def count(value: object) -> int | None:
+    """A limit, of which 0 means none."""
+    amount = number(value)
+    return int(amount) if amount and 1 <= amount < 1e9 else None
+
+
+def moment(value: object) -> float | None:
+    """Seconds since 1970."""
+    if not isinstance(value, str):
+        return number(value)
+    try:
+        time = datetime.fromisoformat(value)
+    except ValueError:
+        return None
+    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+
+
+def succeeded(reward: object) -> bool | None:
+    """Only the full reward is a success."""
+    amount = number(reward)
+    return None if amount is None else amount >= 1 - 1e-6
+
+
+def _is_block(block: Record) -> bool:
+    return "text" in block or word(block.get("type")).endswith(
+        ("image", "image_url", "audio", "document", "resource", "thinking", "reasoning")
+    )
+
+
+def _block_text(block: Record) -> str:
+    return word(block.get("text")) or word(record(block, "resource").get("text"))

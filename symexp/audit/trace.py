@@ -1,0 +1,56 @@
+"""One agent's run, whatever the format of its log."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+
+class Status(StrEnum):
+    OK = "ok"
+    ERROR = "error"
+    REJECTED = "rejected"
+    """By the user or a gate, so it never ran."""
+    NO_RESULT = "no_result"
+
+
+@dataclass(slots=True)
+class Call:
+    tool: str
+    arguments: dict[str, Any]
+    output: str = ""
+    status: Status = Status.NO_RESULT
+    request: int = 0
+    batch: int = 0
+    """Calls of one batch were sent before any of their results was seen."""
+    context: int = 0
+    """How often the agent's context had been compacted."""
+    heard: list[str] = field(default_factory=list)
+    """What the user said since the last call."""
+    user_tools: list[str] = field(default_factory=list)
+    """The tools that the user called before the next call."""
+    folder: str = ""
+    read_only: bool | None = None
+    """The tool's own readOnlyHint."""
+    inherited: bool = False
+    """Copied from another run: the agent knows its result, but did not make it."""
+    by_gate: bool = False
+    tokens: float | None = None
+    seconds: float | None = None
+
+
+@dataclass(slots=True)
+class Trace:
+    id: str = ""
+    model: str = ""
+    subagent: str = ""
+    calls: list[Call] = field(default_factory=list)
+    unanswered: set[int] = field(default_factory=set)
+    """Requests that ended on a call, with no word to the user."""
+    budget: int | None = None
+    out_of_budget: bool = False
+    cut_off: bool = False
+    """The end of the last request is missing."""
+    through_gate: bool = False
+    success: bool | None = None
+    problem: str = ""
+    """Why its actions cannot be read."""
