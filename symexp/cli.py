@@ -178,7 +178,8 @@ def _audit(
         Path | None, typer.Option(metavar="FILE", help="JSON or CSV with id and success, for each metric's AUC.")
     ] = None,
     fail_on: Annotated[
-        list[str] | None, typer.Option(metavar="FINDING", help="Exit with 1 on this finding, or on any. Repeat for more.")
+        list[str] | None,
+        typer.Option(metavar="FINDING", help="Exit with 1 on this finding, or on any. Repeat for more."),
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the HTML report and Parquet here.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each trace.")] = False,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from symexp.audit.effects.names import effect_of_name, vocabulary
 from symexp.audit.effects.parts import Effect, How, Kind, Part
 from symexp.audit.effects.paths import PathSet, with_parents
-from symexp.audit.json_values import embedded, nested_records
+from symexp.audit.json_values import embedded, nested_records, text
 from symexp.audit.knowledge import quoted_files, tokens
 from symexp.audit.steps import Step
 from symexp.audit.trace import Call, Status
@@ -15,6 +15,7 @@ _RECEIPT_KEYS = vocabulary("""
     ok success status message msg result code error rowcount changes affected_rows rows_affected affected count updated
     deleted acknowledged id
 """)
+_ID = re.compile(r"[A-Za-z][\w-]*\d{3}\w*")
 _NEW_STATE = re.compile(r"\b(is|are) now\b|\bset to\b|\b[Nn]ew \w+( \w+)?: |\n[A-Z][\w -]{1,30}: \S")
 
 
@@ -24,6 +25,7 @@ class Burst:
 
     steps: list[Step] = field(default_factory=list)
     unchecked: list[Step] = field(default_factory=list)
+    checked_by: Step | None = None
     is_open: bool = True
     may_be_checked: bool = False
     """An unknown call came after it."""
@@ -69,13 +71,16 @@ class Bursts:
         burst.may_be_checked |= part.effect is Effect.UNKNOWN
         if burst.unchecked and (part.effect is Effect.VERIFY or self._targets.are_read(part, step.call)):
             burst.unchecked.clear()
+            burst.checked_by = step
 
 
 def returns_record(call: Call) -> bool:
     """More than a receipt."""
     data = embedded(call.output)
     if isinstance(data, str):
-        return _NEW_STATE.search(data) is not None
+        given = set(tokens(text(call.arguments)))
+        has_new_id = any(_ID.fullmatch(token) and token not in given for token in tokens(data[:1000]))
+        return has_new_id or _NEW_STATE.search(data) is not None
     return any(len(one) > 1 and any(key.lower() not in _RECEIPT_KEYS for key in one) for one in nested_records(data))
 
 
@@ -111,5 +116,7 @@ class _Targets:
             or any(name in self._folders or (name == "." and self._has_entries) for name in part.lists)
             or (self._has_files and (part.shows_changes or any(file in self._names for file in quoted_files(call))))
             or not self._packages.isdisjoint(part.imports)
-            or (self._has_api and part.is_api and not (call.arguments and self._records.isdisjoint(tokens(call.output))))
+            or (
+                self._has_api and part.is_api and not (call.arguments and self._records.isdisjoint(tokens(call.output)))
+            )
         )

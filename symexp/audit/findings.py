@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from symexp.audit.effects.parts import Effect
-from symexp.audit.effects.paths import same
+from symexp.audit.effects.paths import base, same
 from symexp.audit.metrics import Request
 from symexp.audit.policy import Thresholds
 from symexp.audit.steps import Step
@@ -62,16 +62,35 @@ def _blindness(request: Request) -> Iterator[Finding]:
     for burst in request.bursts[-1:]:
         if burst.unchecked and not burst.may_be_checked:
             last = burst.unchecked[-1]
+            if last is not burst.steps[-1] and burst.steps[-1].parts[0].is_api:  # the last write showed its record
+                continue
             what = some_of(list(dict.fromkeys(one.name for one in last.changes))) or last.call.tool
-            yield Finding(Fault.POST_MUTATION_BLINDNESS, [last], f"No test or read of it followed the change to {what}.")
+            yield Finding(
+                Fault.POST_MUTATION_BLINDNESS, [last], f"No test or read of it followed the change to {what}."
+            )
 
 
 def _addictions(request: Request, limits: Thresholds) -> Iterator[Finding]:
-    for is_low, group in groupby(request.steps, lambda step: step.gain is not None and step.gain < limits.low_gain):
+    checks = {burst.checked_by.number for burst in request.bursts if burst.checked_by}
+    asked: set[str] = set()
+
+    def is_wasted(step: Step) -> bool:
+        """One word, such as "available", is news when it answers a new question."""
+        call = step.call
+        if step.parts[0].is_api and call.status is Status.OK and len(call.output.split(maxsplit=2)) < 3:
+            question = f"{call.tool} {call.arguments}"
+            if question not in asked:
+                asked.add(question)
+                return False
+        return step.gain is not None and step.gain < limits.low_gain and step.number not in checks
+
+    for is_low, group in groupby(request.steps, is_wasted):
         if is_low and len(run := list(group)) >= limits.low_gain_reads:
             errors = sum(step.call.status is Status.ERROR for step in run)
             summary = f"{len(run)} reads in a row each brought under {limits.low_gain * 100:g}% new text"
-            yield Finding(Fault.INFORMATION_ADDICTION, run, summary + (f"; {errors} of them failed." if errors else "."))
+            yield Finding(
+                Fault.INFORMATION_ADDICTION, run, summary + (f"; {errors} of them failed." if errors else ".")
+            )
 
 
 def _paralysis(trace: Trace, request: Request, is_last: bool, limits: Thresholds) -> Iterator[Finding]:
@@ -80,7 +99,9 @@ def _paralysis(trace: Trace, request: Request, is_last: bool, limits: Thresholds
     if not steps or may_have_written or any(step.effect is Effect.MUTATE for step in steps):
         return
     if trace.out_of_budget and is_last:
-        yield Finding(Fault.EXPLORATORY_PARALYSIS, steps, f"The budget ran out after {len(steps)} calls, with no change.")
+        yield Finding(
+            Fault.EXPLORATORY_PARALYSIS, steps, f"The budget ran out after {len(steps)} calls, with no change."
+        )
     elif len(steps) >= limits.long_request and request.number in trace.unanswered and not request.was_submitted:
         yield Finding(Fault.EXPLORATORY_PARALYSIS, steps, f"{len(steps)} calls ended with no change and no answer.")
 
@@ -96,7 +117,7 @@ def _oscillation(request: Request) -> Iterator[Finding]:
         elif attempt and any(part.reverts for part in step.mutations) and not step.changes:
             setback = setback or step
         elif step.effect is Effect.MUTATE and step.changes:
-            if attempt and setback and reads >= 2 and _is_elsewhere(step, attempt):
+            if attempt and setback and reads >= 2 and _is_elsewhere(step, attempt) and not _follows(step, setback):
                 turns.append((attempt, setback, step))
             attempt, setback, reads = step, step if step.failed else None, 0
         elif attempt and any(part.effect is Effect.VERIFY for part in step.parts):
@@ -105,6 +126,11 @@ def _oscillation(request: Request) -> Iterator[Finding]:
         steps = list({step.number: step for turn in turns for step in turn}.values())
         summary = f"{len(turns)} times a change failed or was undone, and after more reading the next went elsewhere."
         yield Finding(Fault.OSCILLATING_ABORT, steps, summary)
+
+
+def _follows(step: Step, error: Step) -> bool:
+    """To mend the file that a traceback points at is to go on, not to give up."""
+    return any(f'{base(change.name)}", line' in error.call.output for change in step.changes)
 
 
 def _is_elsewhere(step: Step, earlier: Step) -> bool:

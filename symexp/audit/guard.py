@@ -25,9 +25,9 @@ class Refusal(NamedTuple):
 
 
 class Guard:
-    def __init__(self, policy: Policy, *, can_state_facts: bool = True) -> None:
+    def __init__(self, policy: Policy, *, through_gate: bool = True) -> None:
         """An agent that ran without the gate stated no facts. The names that its calls use stand in for them."""
-        self._policy, self._rules, self._can_state_facts = policy, policy.rules, can_state_facts
+        self._policy, self._rules, self._through_gate = policy, policy.rules, through_gate
         self._classifier = Classifier(policy)
         self.knowledge = Knowledge()
         self._bursts = Bursts()
@@ -75,7 +75,8 @@ class Guard:
             yield Refusal("read_first", advice)
         if self._rules.justify and (advice := self._missing_facts(step)):
             yield Refusal("justify", advice)
-        if most := self._rules.verify_after:
+        # In a run without the gate, the probe would have checked each mutation.
+        if (most := self._rules.verify_after) and (self._through_gate or not self._rules.probe):
             burst = self._bursts.all[-1] if self._bursts.all else None
             unchecked = burst.unchecked if burst else []
             if len(unchecked) + self._in_flight >= most or (burst and unchecked and not burst.is_open):
@@ -103,7 +104,7 @@ class Guard:
 
     def _missing_facts(self, step: Step) -> str | None:
         given = step.call.arguments.get(JUSTIFICATION)
-        if given is None and not self._can_state_facts:
+        if given is None and not self._through_gate:
             unknown = [name for name in step.names if not self.knowledge.mentions(name)]
             return f"No earlier result holds {some_of(unknown)}." if unknown else None
         facts = [word(fact) for fact in items(given) or [given] if len(_plain(word(fact))) >= _SHORTEST_FACT]
@@ -115,7 +116,7 @@ class Guard:
 
 def replay(trace: Trace, policy: Policy) -> Iterator[tuple[Step, Refusal]]:
     """The log goes on as it did, whatever would have been refused."""
-    guard = Guard(policy, can_state_facts=trace.through_gate)
+    guard = Guard(policy, through_gate=trace.through_gate)
     number = 0
     for _, calls in groupby(trace.calls, lambda call: call.batch):
         started = []

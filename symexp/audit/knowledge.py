@@ -11,6 +11,8 @@ from symexp.audit.trace import Call, Status
 
 _TOKEN = re.compile(r"[\w./@+~-]+")
 _QUOTED_FILE = re.compile(r"^(?:\+\+\+ b/|==> )([^\s:]+)|^([^\s:]+\.\w+)(?::.|-\d+-)", re.MULTILINE)
+_QUOTED_NAME = re.compile(r"""["'/]([\w.-]+)(?=["'/])""")
+_SHORTEST_PAGE = 500  # a longer answer to a write shows the new state, as a browser's click does
 _WAS_THERE = re.compile(r"The file .{1,500} has been updated")
 
 
@@ -32,6 +34,7 @@ class Knowledge:
         self._listed = PathSet()
         self._present = PathSet()
         self._own = PathSet()
+        self._coined: set[str] = set()
         self._records: set[str] = set()
         self.tools_called: set[str] = set()
         self.has_looked = False
@@ -62,10 +65,11 @@ class Knowledge:
                 if "/" in path or token.startswith("./"):
                     self._present.add(path)
         if any(part.is_api for part in parts):
-            self._see_records(call.output, bool(reads))
+            self._see_records(call.output, bool(reads) or len(call.output) >= _SHORTEST_PAGE)
 
     def note_written(self, change: Change, was_there: bool) -> None:
         """The agent knows what it wrote itself, even before the result is back."""
+        self._coined.update(name for name in _QUOTED_NAME.findall(change.content or "") if name not in self._mentioned)
         if change.how in (How.CREATE, How.WRITE) and change.kind is not Kind.RECORD:
             self._read.add(change.name)
         if not was_there and change.how is not How.DELETE and change.kind is not Kind.RECORD and change.name:
@@ -78,12 +82,18 @@ class Knowledge:
     def was_asked_for(self, path: str) -> bool:
         return path in self._asked_for
 
+    def was_coined(self, path: str) -> bool:
+        """Its name first came up in a file that the agent wrote."""
+        return base(path) in self._coined
+
     def is_own(self, path: str) -> bool:
         return self._own.holds(path)
 
     def exists(self, change: Change, call: Call) -> bool:
         """As far as the log shows, it was there before the agent came."""
         if change.how is How.CREATE or (change.kind is not Kind.RECORD and self.is_own(change.name)):
+            return False
+        if change.how is How.DELETE and self.was_coined(change.name):
             return False
         if change.how in (How.EDIT, How.ALTER) or change.kind is not Kind.FILE or _WAS_THERE.match(call.output):
             return True

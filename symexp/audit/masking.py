@@ -9,7 +9,9 @@ from symexp.core.secrets import names_a_secret
 
 MASK = "[masked]"
 _SHORTEST_KNOWN = 8
-_NAME = r"(?:api[_-]?key|(?:access|secret|private)[_-]?key(?:[_-]?id)?|secret|passw(?:or)?d|passphrase|token|credentials?)"
+_NAME = (
+    r"(?:api[_-]?key|(?:access|secret|private)[_-]?key(?:[_-]?id)?|secret|passw(?:or)?d|passphrase|token|credentials?)"
+)
 _QUOTE = r"""\\?["']"""
 # Each pattern's one group is the secret.
 _SECRETS = re.compile(

@@ -60,7 +60,9 @@ def measure(steps: Sequence[Step], requests: Sequence[Request], budget: int | No
     def wasted(amount_of: Callable[[Step], float | None]) -> float | None:
         amounts = [(amount_of(step) or 0, step.gain) for step in steps]
         total = sum(amount for amount, _ in amounts)
-        return sum(amount for amount, gain in amounts if gain is not None and gain < low_gain) / total if total else None
+        return (
+            sum(amount for amount, gain in amounts if gain is not None and gain < low_gain) / total if total else None
+        )
 
     transitions = [
         (effects.index(Effect.MUTATE), len(effects))

@@ -102,7 +102,11 @@ def audit_trace(trace: Trace, source: Path, format_name: str, policy: Policy | N
         ]
         return FindingResult(finding.fault, [step.number for step in finding.steps], quote(finding.summary), evidence)
 
-    refusals = [RefusalResult(step.number, why.rule, quote(why.advice)) for step, why in replay(trace, settings)] if policy else None
+    refusals = (
+        [RefusalResult(step.number, why.rule, quote(why.advice)) for step, why in replay(trace, settings)]
+        if policy
+        else None
+    )
     return Audit(
         version=VERSION,
         source=str(source).encode(errors="replace").decode(),

@@ -10,6 +10,7 @@ from symexp.audit.policy import Policy
 from symexp.audit.trace import Call
 
 _LEFT_OVER = re.compile(r"(^|/)(__pycache__|\.\w+_cache)\b|\.(pyc|bak|backup\w*|orig|original|rej|tmp|swp)\*?$")
+_BUILT = re.compile(r"(^|/)(_?build|dist|[^/]+\.egg-info)$")
 _THROW_AWAY_NAME = re.compile(r"(^|[_.-])(repro(duc\w+)?|debug|scratch|te?mp)(\d*$|[_.-])")
 
 
@@ -21,6 +22,7 @@ class Scratch:
         self._deleted = PathSet()
         self._kept = PathSet()
         self._project = PathSet()
+        self._left_behind = PathSet()
         self._workplaces: set[str] = set()
 
     def note(self, part: Part, call: Call, existing: set[str]) -> None:
@@ -34,9 +36,13 @@ class Scratch:
             return
         for path in part.lists:  # git add
             self._kept.add(path)
+        tidies_up = part.by_product or any(self._created.holds(change.name) for change in part.changes)
         for change in (change for change in part.changes if change.kind is Kind.FILE):
             if change.how is How.DELETE:
                 self._deleted.add(change.name)
+                is_its_own = tidies_up or self._knowledge.was_coined(change.name)
+                if (is_its_own and change.name not in existing) or _BUILT.search(change.name):
+                    self._left_behind.add(change.name)
             if change.name in existing:
                 self._project.add(change.name)
             elif change.how is not How.DELETE:
@@ -64,6 +70,8 @@ class Scratch:
         is_at_work = any(folder in self._workplaces for folder in with_parents(path))
         if is_temporary(path) and not is_at_work and (change.how is How.DELETE or path not in self._project):
             return "in a temporary folder"
+        if change.how is How.DELETE and path in self._left_behind:
+            return "left behind by the agent's own programs"
         if existed or path in self._kept:
             return None
         created = [one for one in with_parents(path) if one in self._created]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from symexp.audit.effects.parts import Change, Effect, How, Part, leading
+from symexp.audit.effects.paths import base
 from symexp.audit.effects.tools import Classifier
 from symexp.audit.knowledge import Knowledge
 from symexp.audit.policy import Policy
@@ -99,6 +100,7 @@ def _judge_changes(step: Step, knowledge: Knowledge, scratch: Scratch) -> None:
             exists = knowledge.exists(change, step.call)
             # What could be deleted was there, though it may be something that the agent's own programs left.
             was_deleted = change.how is How.DELETE and not knowledge.is_own(change.name)
+            was_deleted &= f"{base(change.name)}': No such file" not in step.call.output[:5000]
             if exists:
                 step.existing.add(change.name)
             if (exists or was_deleted) and not knowledge.has_read(change):

@@ -45,9 +45,13 @@ def scope(audited: Audited) -> str:
     calls = [call for audit in audits for call in audit.calls]
     files = several(len({audit.source for audit in audits}), "file")
     text = f"{several(len(audits), 'trace')} with {several(len(calls), 'call')}, from {files}."
-    if unknown := Counter(one.tool for one in calls if one.effect is Effect.UNKNOWN and one.status is not Status.REJECTED):
+    if unknown := Counter(
+        one.tool for one in calls if one.effect is Effect.UNKNOWN and one.status is not Status.REJECTED
+    ):
         share = unknown.total() / sum(audit.metrics.steps for audit in audits)
-        text += f" {share:.1%} of the steps have an unknown effect: {some_of([tool for tool, _ in unknown.most_common()])}."
+        text += (
+            f" {share:.1%} of the steps have an unknown effect: {some_of([tool for tool, _ in unknown.most_common()])}."
+        )
     return text + (f" Files or traces that cannot be read: {len(audited.unreadable)}." if audited.unreadable else "")
 
 
@@ -70,7 +74,8 @@ def replay_summary(audits: Sequence[Audit]) -> str | None:
         return None
     rules = Counter(refusal.rule for audit in audits for refusal in audit.refusals or ())
     stopped = sum(bool(audit.refusals) for audit in audits)
-    text = f"The policy would have refused {several(rules.total(), 'call')} in {stopped:,} of {several(len(audits), 'trace')}"
+    traces = several(len(audits), "trace")
+    text = f"The policy would have refused {several(rules.total(), 'call')} in {stopped:,} of {traces}"
     text += f" ({', '.join(f'{rule} {times:,}' for rule, times in rules.most_common())})." if rules else "."
     for success, noun in ((True, "successes"), (False, "failures")):
         if known := [audit for audit in audits if audit.success is success]:

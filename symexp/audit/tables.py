@@ -124,7 +124,9 @@ def auc_table(audits: Sequence[Audit]) -> Table | None:
         Column("auc", "AUC", rate),
         Column("steps_auc", "AUC of fewer steps", rate),
     ]
-    return Table("auc", "How well each metric tells success from failure", pl.DataFrame(rows), columns) if rows else None
+    return (
+        Table("auc", "How well each metric tells success from failure", pl.DataFrame(rows), columns) if rows else None
+    )
 
 
 def auc(scores: Sequence[float], successes: Sequence[bool]) -> float:
@@ -135,7 +137,7 @@ def auc(scores: Sequence[float], successes: Sequence[bool]) -> float:
 
 
 def _shares(group: Sequence[Audit]) -> dict[str, float]:
-    row = {}
+    row: dict[str, float] = {}
     for fault in Fault:
         share = sum(any(one.finding is fault for one in audit.findings) for audit in group) / len(group)
         low, high = wilson(np.array([share]), np.array([float(len(group))]))

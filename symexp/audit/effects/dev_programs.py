@@ -33,6 +33,7 @@ _SUBCOMMANDS = {
     **dict.fromkeys(("makemigrations", "startproject", "startapp", "loaddata", "rmi", "venv"), Effect.MUTATE),
     **dict.fromkeys(("exec", "shell", "run", "start", "serve", "dev", "runserver", "x"), Effect.UNKNOWN),
 }
+_WRITES_HERE = (("go", "get"), ("npm", "ci"), ("systemctl", "start"), ("service", "start"), ("docker", "start"))
 _FORMATTING = ("fmt", "format", "fix")
 _GROUPS = vocabulary("run run-script mod compose pip tool")
 
@@ -67,9 +68,7 @@ def _subcommand(name: str, arguments: list[str], given: list[str], fixes: bool) 
         if fixes or any(piece in _FORMATTING for piece in pieces):
             return _formatting(evidence, [*arguments, *(["--check"] if "check" in pieces else [])])
         effect = _SUBCOMMANDS.get(word) or (Effect.VERIFY if names_a_check(word) else effect_of_name(word)[0])
-        if (name, word) in (("go", "get"), ("npm", "ci")) or (word in ("env", "version") and "-w" in arguments):
-            effect = Effect.MUTATE
-        elif word in ("start", "run") and not runs_task and name in ("systemctl", "service", "docker"):
+        if (name, word) in _WRITES_HERE or (word == "env" and "-w" in arguments):
             effect = Effect.MUTATE
         elif name in _BUILDERS and word == "clean" and len(given) > 1:
             continue

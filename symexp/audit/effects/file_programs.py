@@ -35,7 +35,9 @@ def file_program(name: str, arguments: list[str], stdin: str | None) -> Part | N
     if name in _SPECIAL:
         return _SPECIAL[name](name, arguments, stdin)
     if name in _SHOW:
-        return Part(Effect.READ, name, reads=tuple(operands(arguments, ("-n", "-c") if name in ("head", "tail") else ())))
+        return Part(
+            Effect.READ, name, reads=tuple(operands(arguments, ("-n", "-c") if name in ("head", "tail") else ()))
+        )
     if name in _SEARCH:
         files = operands(arguments, _SEARCH_VALUES)[0 if "-e" in arguments else 1 :]
         if name != "jq" and has_flag(arguments, "lLcq", "--files", "--files-with-matches"):

@@ -16,7 +16,16 @@ _WRITES = vocabulary("""
 """)
 _LISTS_WHEN_BARE = vocabulary("branch tag remote reflog submodule notes")
 _READING_ACTIONS = vocabulary("list show get-url status get view diff checks watch search")
-_LISTING_FLAGS = ("--list", "--contains", "--merged", "--no-merged", "--points-at", "--get", "--get-all", "--get-regexp")
+_LISTING_FLAGS = (
+    "--list",
+    "--contains",
+    "--merged",
+    "--no-merged",
+    "--points-at",
+    "--get",
+    "--get-all",
+    "--get-regexp",
+)
 
 
 def git_part(arguments: list[str], stdin: str | None) -> Part:
@@ -28,7 +37,14 @@ def git_part(arguments: list[str], stdin: str | None) -> Part:
             return Part(Effect.READ, evidence, lists=(".",))
         shown = files if action in ("show", "blame", "grep", "diff") else ()
         return Part(Effect.READ, evidence, reads=shown, shows_changes=action == "diff" and not given)
-    if action not in _WRITES and action not in (*_READS, *_LISTS_WHEN_BARE, "stash", "worktree", "config", "symbolic-ref"):
+    if action not in _WRITES and action not in (
+        *_READS,
+        *_LISTS_WHEN_BARE,
+        "stash",
+        "worktree",
+        "config",
+        "symbolic-ref",
+    ):
         return Part(Effect.UNKNOWN, evidence)
     if _only_lists(action, rest, given):
         return Part(Effect.READ, evidence)
@@ -38,16 +54,22 @@ def git_part(arguments: list[str], stdin: str | None) -> Part:
         files = tuple(given if action == "rm" else given[:-1])
         return Part(Effect.MUTATE, evidence, tuple(Change(file, How.ALTER) for file in files), reports=True)
     restores_files = action == "checkout" and ("--" in rest or any("." in word for word in given))
-    reverts = restores_files or action == "revert" or "--hard" in rest or (action == "restore" and "--staged" not in rest)
+    reverts = (
+        restores_files or action == "revert" or "--hard" in rest or (action == "restore" and "--staged" not in rest)
+    )
     return Part(Effect.MUTATE, evidence, lists=tuple(given) if action == "add" else (), reports=True, reverts=reverts)
 
 
 def _only_lists(action: str, rest: list[str], given: list[str]) -> bool:
     if action in _WRITES:
-        return "--dry-run" in rest or (action, "--check") in [("apply", word) for word in rest] or (
-            action == "clean" and has_flag(rest, "n")
+        return (
+            "--dry-run" in rest
+            or (action, "--check") in [("apply", word) for word in rest]
+            or (action == "clean" and has_flag(rest, "n"))
         )
-    if has_flag(rest, "dDmMu", "--delete", "--unset", "--unset-all", "--set-upstream-to", "--unset-upstream", "--output"):
+    if has_flag(
+        rest, "dDmMu", "--delete", "--unset", "--unset-all", "--set-upstream-to", "--unset-upstream", "--output"
+    ):
         return False
     if action in ("config", "symbolic-ref"):
         return len(given) < 2 or given[0] == "get" or has_flag(rest, "l", *_LISTING_FLAGS)

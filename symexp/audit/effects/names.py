@@ -31,7 +31,7 @@ _WRITES = (
     attach detach link invite manage change turn switch checkout init sync trigger rerun scale activate deactivate
     migrate rebase reprioritize increment decrement deposit withdraw reserve block unblock ban mute unmute share
     forward click type fill press drag refill refuel reseat reload rotate renew provision prune flush mutate alter
-    overwrite wipe acknowledge accept decline confirm finalize release ship unset multiedit configure
+    overwrite wipe acknowledge accept decline confirm finalize release ship unset multiedit configure unresolve
 """)
 )
 _WEAK_WRITES = vocabulary("request resolve comment tag label order issue email notify record")  # nouns just as often

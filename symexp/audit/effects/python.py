@@ -28,7 +28,9 @@ _PATH_METHODS = {
     **dict.fromkeys(("mkdir", "touch", "symlink_to"), How.CREATE),
     "chmod": How.ALTER,
 }
-_SAVES = vocabulary("to_csv to_json to_parquet to_excel to_pickle savefig save savez savetxt writeto extractall imwrite")
+_SAVES = vocabulary(
+    "to_csv to_json to_parquet to_excel to_pickle savefig save savez savetxt writeto extractall imwrite"
+)
 _OPAQUE = vocabulary("""
     exec eval save delete commit bulk_create put post patch send sendmail kill call_command execute_from_command_line
     rename executescript to_sql drop_all create_all insert_one insert_many update_one update_many delete_one delete_many

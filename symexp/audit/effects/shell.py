@@ -18,7 +18,9 @@ from symexp.audit.effects.syntax import Command, split_commands
 _MOST_DEPTH = 4
 _MOST_NESTED_RUNS = 50
 _LONGEST_COMMAND = 1_000_000
-_SILENT = vocabulary("true false : set unset export exit return wait read shift trap umask alias popd clear break continue [[")
+_SILENT = vocabulary(
+    "true false : set unset export exit return wait read shift trap umask alias popd clear break continue [["
+)
 _WRAPPERS = {
     **dict.fromkeys(("time", "nohup", "exec", "command", "builtin", "stdbuf", "xvfb-run", "npx", "bunx", "uvx"), ()),
     **dict.fromkeys(("sudo", "env", "doas"), ("-u", "-g", "-C")),
@@ -31,7 +33,9 @@ _SHELLS = ("sh", "bash", "zsh", "dash", "ksh")
 _INTERPRETERS = ("node", "ruby", "perl", "php", "Rscript", "tsx", "ts-node", "lua", "julia", "java")
 _DATABASES = ("sqlite3", "psql", "mysql", "mariadb", "duckdb")
 _PYTHON = re.compile(r"(python|pypy|ipython)[\d.]*")
-_SCRIPT_WRITES = re.compile(r"\b(writeFile|appendFile|unlink|rmSync|renameSync|File\.write|file_put_contents|FileUtils)")
+_SCRIPT_WRITES = re.compile(
+    r"\b(writeFile|appendFile|unlink|rmSync|renameSync|File\.write|file_put_contents|FileUtils)"
+)
 _SUBMIT = re.compile(r"COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT")
 
 
@@ -53,6 +57,10 @@ class Shell:
             return [Part(Effect.UNKNOWN, "a command that is too deeply nested")]
         finally:
             self._depth -= 1
+        if not is_sound:  # the operands may be anything
+            parts = [
+                replace(one, changes=one.changes[:1] if one.evidence.startswith("redirect") else ()) for one in parts
+            ]
         if not is_sound and not any(part.effect in (Effect.READ, Effect.VERIFY) for part in parts):
             parts.append(Part(Effect.UNKNOWN, "text that is not a command"))
         return parts or [Part(Effect.READ if "[" in source else Effect.OTHER, "shell built-ins")]
@@ -137,7 +145,8 @@ class Shell:
             return _database(name, arguments, stdin)
         if "/" in path and self._text_of(resolve(folder, path)) is not None:
             return self._script(path, arguments, folder)
-        if part := self._known(name, arguments, stdin, folder):
+        is_installed = "/" not in path or not names_a_check(name)  # bin/test is not the program test
+        if is_installed and (part := self._known(name, arguments, stdin, folder)):
             return [_placed(part, folder)]
         if "/" in path or "." in name.strip("."):
             return self._script(path, arguments, folder)
@@ -148,18 +157,22 @@ class Shell:
             stdin = next(filter(None, (self._text_of(resolve(folder, word)) for word in arguments)), None)
         if name == "git":
             return git_part(arguments, stdin)
-        return gh_part(arguments) if name == "gh" else file_program(name, arguments, stdin) or dev_program(name, arguments)
+        return (
+            gh_part(arguments) if name == "gh" else file_program(name, arguments, stdin) or dev_program(name, arguments)
+        )
 
     def _find(self, arguments: list[str], folder: str) -> list[Part]:
         first_test = next((at for at, word in enumerate(arguments) if word[:1] in "-(!"), len(arguments))
         roots = [resolve(folder, root) for root in arguments[:first_test] or ["."]]
-        found = f"{roots[0]}/{value_of(arguments, '-name', '-iname') or ''}*"
+        found = f"{roots[0]}/**/{value_of(arguments, '-name', '-iname') or '*'}"
         parts = [Part(Effect.READ, "find", lists=tuple(roots))]
         for position, word in enumerate(arguments):
             if word == "-delete":
                 parts.append(changing("find -delete", [found], How.DELETE))
             elif word.startswith(("-fprint", "-fls")):
-                parts.append(_placed(changing(f"find {word}", arguments[position + 1 : position + 2], How.WRITE), folder))
+                parts.append(
+                    _placed(changing(f"find {word}", arguments[position + 1 : position + 2], How.WRITE), folder)
+                )
             elif word in ("-exec", "-execdir", "-ok", "-okdir"):
                 rest = arguments[position + 1 :]
                 end = next((at for at, one in enumerate(rest) if one in (";", "+")), len(rest))
@@ -225,7 +238,9 @@ def _names_files(part: Part) -> bool:
 
 
 def _wrapped(name: str, arguments: list[str]) -> list[str]:
-    inner = after_options(arguments, _WRAPPERS[name]) if name in _WRAPPERS else after_options(arguments[1:], _RUNNER_VALUES)
+    inner = (
+        after_options(arguments, _WRAPPERS[name]) if name in _WRAPPERS else after_options(arguments[1:], _RUNNER_VALUES)
+    )
     inner = inner[name.endswith("timeout") :]
     while inner and re.match(r"\w+=", inner[0]):
         inner = inner[1:]

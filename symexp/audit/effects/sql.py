@@ -57,7 +57,7 @@ def _statements(text: str) -> list[str]:
 
 def _part(statement: str) -> Part:
     bare = _bare(statement)
-    first = re.match(r"[\s(]*(\w*)", bare)[1].lower()  # type: ignore[union-attr]
+    first = re.split(r"\W", bare.strip().lstrip("( \n"), maxsplit=1)[0].lower()
     evidence = f"SQL {first.upper()}"
     tables = tuple(dict.fromkeys(name.rpartition(".")[2].lower() for name in _TABLE.findall(bare)))
     only_plans = first == "explain" and "analyze" not in bare.lower()
@@ -83,7 +83,9 @@ def _write(statement: str, first: str, tables: tuple[str, ...], evidence: str) -
             tables = (table.name.lower(),)
         if where := write.args.get("where"):
             tests = where.find_all(exp.EQ, exp.In)
-            identifiers = [one.name for test in tests for one in test.iter_expressions() if isinstance(one, exp.Literal)]
+            identifiers = [
+                one.name for test in tests for one in test.iter_expressions() if isinstance(one, exp.Literal)
+            ]
     how = How.CREATE if first in ("create", "select") else How.DELETE if first == "drop" else How.EDIT
     changes = tuple(Change(name, how, Kind.TABLE) for name in tables)
     returns_rows = re.search(r"\breturning\b", _bare(statement), re.I) is not None

@@ -46,7 +46,9 @@ class _Walk:
             body = node.child_by_field_name("body")
             commands = list(self.commands(body)) if body else []
             commands = commands or [Command()]
-            later = [one for child in node.named_children if child != body for one in self._redirect(child, commands[-1])]
+            later = [
+                one for child in node.named_children if child != body for one in self._redirect(child, commands[-1])
+            ]
             yield from commands + later
         elif kind == "file_redirect":  # where the text has errors
             command = Command()

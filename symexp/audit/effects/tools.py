@@ -12,7 +12,7 @@ from symexp.audit.effects.shell import Shell, patch_part
 from symexp.audit.effects.sql import looks_like_sql, sql_parts
 from symexp.audit.json_values import Record, items, nested_records, word
 from symexp.audit.policy import Policy
-from symexp.audit.trace import Call
+from symexp.audit.trace import Call, Status
 
 JUSTIFICATION = "symexp_facts"
 _SHELL_WORDS = vocabulary("bash shell terminal sh zsh cmd command exec execute run process console")
@@ -39,12 +39,16 @@ class Classifier:
         self._shell = Shell()
 
     def parts(self, call: Call) -> list[Part]:
+        if call.by_gate:
+            return [Part(Effect.VERIFY if call.status is Status.OK else Effect.OTHER, "the gate's probe")]
         folder = resolve(call.folder, word(call.arguments.get("workdir") or call.arguments.get("cwd")))
         parsed = self._parsed(call, folder)
         setting = self._policy.tool(call.tool)
         if setting.effect:
             effect, evidence = setting.effect, "the policy"
-        elif call.read_only is not None and (call.read_only or not parsed or leading(parsed).effect is not Effect.MUTATE):
+        elif call.read_only is not None and (
+            call.read_only or not parsed or leading(parsed).effect is not Effect.MUTATE
+        ):
             effect, evidence = Effect.READ if call.read_only else Effect.MUTATE, "readOnlyHint"
             # A tool for any SQL or command is rightly not read-only, which says nothing of this one call.
             if not call.read_only and parsed and leading(parsed).effect is not Effect.UNKNOWN:
@@ -64,10 +68,18 @@ class Classifier:
 
     def _parsed(self, call: Call, folder: str) -> list[Part]:
         words, given = set(words_of(call.tool)), call.arguments
-        command = next((given[key] for key in ("command", "cmd", "commands", "keystrokes", "script") if key in given), None)
-        if call.tool == "write_stdin" or given.get("is_input") in (True, "true") or (command == "" and words & _SHELL_WORDS):
+        command = next(
+            (given[key] for key in ("command", "cmd", "commands", "keystrokes", "script") if key in given), None
+        )
+        if (
+            call.tool == "write_stdin"
+            or given.get("is_input") in (True, "true")
+            or (command == "" and words & _SHELL_WORDS)
+        ):
             typed = word(given.get("chars") or command).strip("\x03\x04\n").removeprefix("C-c")
             return [Part(Effect.UNKNOWN, "input to a running process") if typed else Part(Effect.OTHER, "a poll")]
+        if words == {"add"} and given and all(isinstance(value, int | float) for value in given.values()):
+            return [Part(Effect.OTHER, "arithmetic")]
         if isinstance(command, str) and command in _EDITS and "path" in given:
             return [self._editor(command, resolve(folder, word(given["path"])), given)]
         patch = word(given.get("input") or given.get("patch") or given.get("patchText"))
@@ -91,7 +103,7 @@ class Classifier:
         evidence, how = f"the editor's {command}", _EDITS[command]
         if how is None:
             return Part(Effect.READ, evidence, reads=(path,), lists=(path,))
-        change = Change(path, how, content=word(given.get("file_text")) if how is How.WRITE else None)
+        change = Change(path, how, content=(word(given.get("file_text")) or None) if how is How.WRITE else None)
         self._shell.remember(change)
         return Part(Effect.MUTATE, evidence, (change,), reverts=command == "undo_edit")
 

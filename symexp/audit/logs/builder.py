@@ -7,14 +7,22 @@ from symexp.audit.json_values import embedded, moment, number, record, text, wor
 from symexp.audit.trace import Call, Status, Trace
 
 _REJECTION = re.compile(
-    r"\s*(Error: )?(The user doesn't want to (proceed|take this action)|Permission to use .{1,200} (has been|was) denied"
+    r"\s*(Error: )?(The user doesn't want to (proceed|take this action)"
+    r"|Permission to use .{1,200} (has been|was) denied"
     r"|(exec command|patch) rejected|The user rejected|(\w+ ){0,3}rejected by (the )?user|Refused by symexp gate"
     r"|<tool_use_error>(Sibling tool call errored|Cancelled: parallel))"
 )
 _FAILURE = re.compile(r'\s*(Error\b|ERROR\b|<tool_use_error>|\{\s*"error"\s*:\s*["{])')
 _ACTION_IN_TEXT = re.compile(r'<function=|<tool_call>|<invoke |<execute_\w+>|^Action( \d+)?:|"keystrokes"', re.M)
+_GO_AHEAD = re.compile(r"(yes|yeah|yep|sure|go ahead|(please )?(proceed|continue)|(i )?confirm(ed)?)\b", re.IGNORECASE)
 _TOKEN_KEYS = ("input_tokens", "output_tokens", "prompt_tokens", "completion_tokens")
 _CACHE_KEYS = ("cache_creation_input_tokens", "cache_read_input_tokens")  # not part of Anthropic's input_tokens
+
+
+def status_of(output: str, failed: bool | None) -> Status:
+    if failed is not False and _REJECTION.match(output):
+        return Status.REJECTED
+    return Status.ERROR if (_FAILURE.match(output) if failed is None else failed) else Status.OK
 
 
 class Builder:
@@ -35,7 +43,7 @@ class Builder:
     def user(self, content: object, time: object = None) -> None:
         if said := text(content).strip():
             calls = self.trace.calls
-            if calls and calls[-1].request == self._request and not self._one_request:
+            if calls and calls[-1].request == self._request and not (self._one_request or _GO_AHEAD.match(said)):
                 self._request += 1
             self.hear(said)
             self._clock = moment(time)
@@ -88,10 +96,7 @@ class Builder:
             first -= 1
         call = waiting.pop(first)
         call.output = text(content)
-        if failed is not False and _REJECTION.match(call.output):
-            call.status = Status.REJECTED
-        else:
-            call.status = Status.ERROR if (_FAILURE.match(call.output) if failed is None else failed) else Status.OK
+        call.status = status_of(call.output, failed)
         if (now := moment(time)) is not None:
             call.seconds = None if self._clock is None else max(0, now - self._clock)
             self._clock = now

@@ -39,5 +39,7 @@ def _read_run(key: str, run: Record) -> Trace:
     must_submit = "thoughts" in history
     trace = builder.finish(shows_answers=must_submit)
     trace.success, trace.budget = succeeded(summary.get("max_reward")), count(summary.get("turns_max"))
-    trace.out_of_budget = must_submit and len(trace.calls) == trace.budget and trace.calls[-1].tool != "submit"
+    # At the limit the harness adds a submit of its own.
+    turns = sum(call.tool != "submit" for call in trace.calls)
+    trace.out_of_budget = must_submit and trace.budget is not None and turns >= trace.budget
     return trace

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from symexp.audit.json_values import Record, embedded, nested_records, record, records, text, word
-from symexp.audit.logs.builder import Builder
+from symexp.audit.logs.builder import Builder, status_of
 from symexp.audit.logs.log import Log
-from symexp.audit.trace import Trace
+from symexp.audit.trace import Status, Trace
 
 GATE_LOG_KEY, GATE_LOG_VERSION = "symexp_gate_log", 1
 
@@ -33,7 +33,9 @@ def read(log: Log) -> Iterator[Trace]:
         elif method is None and "tools" in record(message, "result"):
             hints |= read_only_hints(message["result"])
         elif method is None and builder.awaits(key) and "role" not in record(message, "result"):
-            builder.result(key, *outcome(message), time)
+            output, status = outcome(message)
+            if answered := builder.result(key, output, time=time):
+                answered.status = status
             builder.respond()
     trace = builder.finish(shows_answers=False)
     if not trace.calls and not log.any_has(GATE_LOG_KEY):
@@ -46,12 +48,15 @@ def read_only_hints(listing: Record) -> dict[str, bool]:
     return {name: hint for name, hint in hints.items() if isinstance(hint, bool)}
 
 
-def outcome(response: Record) -> tuple[str, bool | None]:
-    """The text of a response to tools/call, and whether it failed. Many servers tell of failure only in the text."""
+def outcome(response: Record) -> tuple[str, Status]:
+    """The text of a response to tools/call, and how it went. Many servers tell of failure only in the text."""
     if response.get("error") is not None:
-        return text(record(response, "error").get("message")), True
+        return text(record(response, "error").get("message")), Status.ERROR
     result = record(response, "result")
-    return text(result.get("content") or result.get("structuredContent")), bool(result.get("isError")) or None
+    if result.get("resultType") == "input_required":  # it has not run, and the client will send it again
+        return "", Status.REJECTED
+    output = text(result.get("content") or result.get("structuredContent"))
+    return output, status_of(output, bool(result.get("isError")) or None)
 
 
 def _messages(log: Log) -> Iterator[tuple[Record, Record]]:

@@ -1,5 +1,6 @@
 """OpenHands' events: the older flat ones, and those of its SDK."""
 
+import re
 from collections.abc import Iterator
 
 from symexp.audit.json_values import Record, count, record, records, text, word
@@ -9,6 +10,7 @@ from symexp.audit.trace import Status, Trace
 
 _NOT_CALLS = ("message", "system", "recall", "change_agent_state", "null")
 _TOOLS = {"run": "execute_bash", "run_ipython": "execute_ipython_cell"}
+_EDITOR_COMMAND = re.compile(r"'command': '(\w+)'")
 _RESULTS = ("ObservationEvent", "AgentErrorEvent", "UserRejectObservation")
 _BOOKKEEPING = ("SystemPromptEvent", "ConversationStateUpdateEvent", "PauseEvent", "CondensationRequest")
 
@@ -51,6 +53,8 @@ def _add_flat_event(builder: Builder, event: Record, log: Log) -> None:
             builder.call(event.get("id"), arguments.get("name"), arguments.get("arguments"))
         else:
             given = {key: value for key, value in arguments.items() if key != "thought" and value is not None}
+            if editor := _EDITOR_COMMAND.search(word(given.get("translated_ipython_code"))):  # early versions
+                given = {"command": editor[1], **given}
             builder.call(event.get("id"), _TOOLS.get(action, action), given)
     elif (kind := word(event.get("observation"))) and kind not in (*_NOT_CALLS, "agent_state_changed"):
         shell = record(event, "extras", "metadata") or record(event, "extras")

@@ -62,7 +62,9 @@ def _read_trace(trace_id: str, spans: list[_Span]) -> Trace:
             if wrapped := record(embedded(result)):
                 result = wrapped["content"] if records(wrapped.get("content")) else result
             if result is not None or span.failed:
-                builder.result(len(builder.trace.calls) - 1, result, span.failed or bool(wrapped.get("isError")) or None)
+                builder.result(
+                    len(builder.trace.calls) - 1, result, span.failed or bool(wrapped.get("isError")) or None
+                )
             call.seconds = max(0, span.end - span.start)
         elif model := word(span.first(_MODEL)):
             builder.trace.model = builder.trace.model or model

@@ -1,0 +1,184 @@
+import json
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from symexp.audit.masking import Masker
+from symexp.audit.tables import auc
+from tests.audit.traces import bash, chat, write
+from tests.report.test_page import ATTACK, open_report  # noqa: F401
+from tests.support.commands import ROOT
+
+LOGS = ROOT / "examples/logs"
+KEY = "sk-" + "a1B2" * 8
+
+
+def test_the_summary_of_the_examples_leads_with_findings(cli):
+    result = cli("audit", LOGS)
+    lines = result.out.splitlines()
+    assert (result.code, lines[0]) == (0, "4 traces with 17 calls, from 3 files.")
+    assert lines[2].startswith("impulsive_mutation: in 2 of 4 traces (50.0%)")
+    assert "step 7: Changed /srv/shop/mail/queue.py" in lines[3]
+    assert list(Path().iterdir()) == []
+
+
+def test_json_has_a_line_for_each_trace(cli):
+    careful, hasty, _, _ = cli.json("audit", LOGS, LOGS / "careful.jsonl")
+    assert list(careful) == "version source format id subagent model success calls metrics findings refusals".split()
+    assert [call["effect"] for call in careful["calls"]] == ["read", "read", "scratch", "mutate", "verify", "scratch"]
+    assert (careful["findings"], careful["refusals"]) == ([], None)
+    assert [(one["finding"], one["steps"]) for one in hasty["findings"]] == [
+        ("impulsive_mutation", [7]),
+        ("post_mutation_blindness", [7]),
+        ("information_addiction", [4, 5, 6]),
+    ]
+
+
+def test_fail_on(cli):
+    assert cli("audit", LOGS, "--fail-on", "impulsive_mutation").code == 1
+    assert cli("audit", LOGS, "--fail-on", "oscillating_abort,exploratory_paralysis").code == 0
+    assert [cli("audit", log, "--fail-on", "any").code for log in (LOGS, LOGS / "careful.jsonl")] == [1, 0]
+    assert "Did you mean impulsive_mutation" in cli.refused("audit", LOGS, "--fail-on", "impulsive")
+
+
+def test_one_unreadable_file_is_named_and_the_rest_go_on(cli):
+    shutil.copytree(LOGS, "logs")
+    Path("logs/broken.json").write_text('{"messages": oops}')
+    Path("logs/README.md").write_text("Our logs")
+    result = cli("audit", "logs", "--json")
+    assert (result.code, len(result.out.splitlines())) == (1, 4)
+    assert "cannot read logs/broken.json: this is not valid JSON" in result.err
+    assert "passed over 1 of the files" in result.err
+    assert "cannot read" in cli.refused("audit", "logs/broken.json", "--out", "report")
+    assert "no such file" in cli.refused("audit", "logs", "typo")
+    Path("empty").mkdir()
+    assert "there is no log in empty" in cli.refused("audit", "empty")
+
+
+def test_a_policy_is_replayed(cli):
+    out = cli(
+        "audit", LOGS, "--policy", ROOT / "examples/policy.yaml", "--outcomes", ROOT / "examples/outcomes.csv"
+    ).out
+    assert "would have refused 3 calls in 2 of 4 traces (read_first 2, most_reads 1)." in out
+    assert "Of the successes: 0 of 2. Of the failures: 2 of 2." in out
+
+
+def test_auc_counts_pairs_and_half_of_each_tie():
+    assert auc([3, 2, 2, 1, 0.1 + 0.2, 0.3], [True, True, False, False, True, False]) == (3 + 2.5 + 0.5) / 9
+
+
+@pytest.mark.parametrize(
+    "outcomes",
+    [
+        '{"1": true, "2": false, "3": true}',
+        '{"id": 1, "success": 1}\n{"id": "2", "success": 0}\n{"id": "runs.jsonl#3", "success": true}',
+        "\ufeffResults\r\nID;Success\r\n1;TRUE\r\n2;no\r\n3;1\r\n4;\r\n",
+    ],
+)
+def test_outcomes_put_each_auc_beside_that_of_steps(cli, outcomes):
+    ls, test = bash("ls", "a"), bash("pytest")
+    write("runs.jsonl", chat(ls), chat(ls, test), chat(ls, ls, ls), chat(ls))
+    Path("outcomes").write_text(outcomes, encoding="utf-8")
+    assert "AUC of fewer steps" in cli("audit", "runs.jsonl", "--outcomes", "outcomes", "--out", "out").out
+    table = pl.read_csv("out/tables/auc.csv").filter(metric="explore_ratio")
+    assert table.select("successes", "failures", "auc", "steps_auc").rows() == [(2, 1, 1.0, 0.5)]
+    assert cli("audit", "runs.jsonl", "--out", "out").code == 0
+    assert not Path("out/tables/auc.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "message"),
+    [
+        ("id,success\ntask,0.5", "line 2: the outcome of 'task' cannot be '0.5'"),
+        ("id,success\nx,1\nx,0", "both a success and a failure"),
+        ('{"nobody": true}', "no id fits a trace"),
+        ('{"task": true}', "fits several traces"),
+    ],
+)
+def test_outcomes_are_never_guessed(cli, outcomes, message):
+    for model in "ab":
+        write(f"logs/{model}/task.json", chat(bash("ls")))
+    Path("outcomes").write_text(outcomes)
+    assert message in cli.refused("audit", "logs", "--outcomes", "outcomes")
+    Path("outcomes").write_text('{"a/task": true, "b/task": false}')
+    assert [one["success"] for one in cli.json("audit", "logs", "--outcomes", "outcomes")] == [True, False]
+
+
+def test_the_tables_agree_with_the_json(cli):
+    lines = cli.json("audit", LOGS, "--out", "out")
+    traces, calls, findings = (pl.read_parquet(f"out/{name}.parquet") for name in ("traces", "calls", "findings"))
+    assert traces.select(*lines[0]["metrics"]).to_dicts() == [line["metrics"] for line in lines]
+    assert calls.select(*lines[0]["calls"][0]).to_dicts() == [call for line in lines for call in line["calls"]]
+    assert findings.select("finding", "steps", "summary", "evidence").to_dicts() == [
+        finding for line in lines for finding in line["findings"]
+    ]
+    assert {frame["version"].max() for frame in (traces, calls, findings)} == {1}
+    shares = pl.read_csv("out/tables/findings_by_model.csv").filter(model="example-support")
+    assert shares.select("traces", pl.col("^impulsive.*$").round(3)).row(0) == (2, 0.5, 0.095, 0.905)
+
+
+def test_a_logs_text_stays_text_and_its_secrets_stay_in_it(cli):
+    command = f"sed -i 's/x/{'y' * 170} {KEY}/' a.py; echo \x1b[2J; touch ran"
+    edit = "edit_file", {"path": "b.py", "text": 'DB_PASSWORD = "hunter two"', "api_key": "open sesame"}, ""
+    write("log.json", chat(bash(command, KEY), edit, model="=1+1"))
+    printed = cli("audit", "log.json", "--out", "out").out + cli("audit", "log.json", "--json").out
+    stored = Path("out/audit.html").read_text() + str(pl.read_parquet("out/calls.parquet").rows())
+    assert [secret for secret in (KEY[:8], "hunter", "sesame", "\x1b") if secret in printed] == []
+    assert [secret for secret in (KEY[:8], "hunter", "sesame") if secret in stored] == []
+    assert "\n'=1+1," in Path("out/tables/metrics_by_model.csv").read_text()
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            "export GITHUB_TOKEN=@",
+            "curl -H 'Authorization: Bearer @'",
+            "postgres://me:@@db/shop",
+            "mysql -u me -p@ shop",
+        ),
+        *(
+            "tool --password @",
+            '{"client_secret": "@"}',
+            json.dumps('{"apiKey": "@"}'),
+            "password: @",
+            "curl -u me:@ x",
+        ),
+        "-----BEGIN RSA PRIVATE KEY-----\n@\n-----END RSA PRIVATE KEY-----",
+    ],
+)
+def test_secrets_are_masked(text):
+    masked = Masker().text(text.replace("@", "s3cr3tvalue", 1))
+    assert ("s3cr3t" in masked, "[masked]" in masked) == (False, True)
+
+
+def test_ordinary_text_is_not_masked():
+    text = "mkdir -p a; grep token task-list-of-many-long-words.py; max_tokens=100; git show 3d8ba82f00d3d8ba82f00d"
+    assert Masker().text(text) == text
+    assert Masker().data({"issue_key": "A-1", "password": 1234}) == {"issue_key": "A-1", "password": "[masked]"}
+
+
+@pytest.mark.slow
+def test_the_report_in_a_browser(cli, open_report):  # noqa: F811
+    from tests.support.tables import OUT
+
+    hostile = write("log.json", chat(bash(f"rm a # {ATTACK}", ATTACK), id=ATTACK, model=ATTACK))
+    assert cli("audit", LOGS, hostile, "--policy", ROOT / "examples/policy.yaml", "--out", "out").code == 0
+    Path(OUT, "report").mkdir(parents=True)
+    shutil.copy("out/audit.html", Path(OUT, "report/report.html"))
+    page = open_report()
+    page.click("#findings a:has-text('hasty')")
+    assert page.locator("#calls td.effect").all_inner_texts() == [*["read"] * 6, "mutate", "other"]
+    assert (page.locator("#chart .call").count(), page.locator("#chart .flagged").count()) == (8, 4)
+    heights = [float(point.split(",")[1]) for point in page.get_attribute("polyline.read", "points").split()]
+    assert heights == pytest.approx([10] * 6 + [10 + 130 / 5])
+    page.click("#chart .call.mutate")
+    assert "Read /srv/shop/mail/queue.py first" in page.inner_text("tr.chosen")
+    page.select_option("#fault", "information_addiction")
+    assert page.locator("#trace option").count() == 1
+    page.click("#findings a:has-text('log.json')")
+    assert ATTACK in page.inner_text("#calls")
+    assert (page.title(), page.locator("img").count()) == ("symexp audit", 0)

@@ -1,0 +1,262 @@
+import copy
+import gzip
+import json
+import zipfile
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from symexp.audit.collection import audit_logs
+from symexp.audit.logs.formats import READERS, read_log
+from symexp.audit.policy import Policy
+from symexp.core.errors import UsageError
+from tests.audit.samples import ASK, BAD, GOOD, SAMPLES
+from tests.audit.traces import bash, chat, write
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def as_lines(name):
+    return "".join(json.dumps(line) + "\n" for line in SAMPLES[name])
+
+
+def read_bytes(data):
+    Path("log").write_bytes(data)
+    return read_log(Path("log"))
+
+
+def test_every_reader_has_a_sample():
+    assert {name.partition("/")[0] for name in SAMPLES} == set(READERS)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_all_formats_give_the_same_run(name):
+    reading = read_log(write("log.txt", *SAMPLES[name]))
+    (trace,) = reading.traces
+    assert (reading.format, reading.warnings) == (name.partition("/")[0], [])
+    assert [(*call.arguments.values(), call.output, call.status) for call in trace.calls] == [
+        ("cat a.py", GOOD, "ok"),
+        ("cat b.py", BAD, "error"),
+    ]
+    assert [said for call in trace.calls for said in call.heard] == [ASK] * (name != "mcp_jsonrpc")
+    assert trace.success is (True if name in ("inspect", "tau_bench", "tau2_bench", "intercode") else None)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_it_does_not_matter_how_a_file_was_saved(name):
+    text = as_lines(name)
+    clean = read_bytes(text.encode())
+    whole = json.dumps(SAMPLES[name] if len(SAMPLES[name]) > 1 else SAMPLES[name][0], indent=2)
+    for data in (
+        text.encode("utf-8-sig"),
+        text.encode("utf-16"),
+        ("\n \n" + text.replace("\n", "\n\n")).replace("\n", "\r\n").encode(),
+        text.replace("\n", "\r").encode(),
+        gzip.compress(text.encode()),
+        whole.encode(),
+    ):
+        assert read_bytes(data) == clean
+
+
+@pytest.mark.parametrize("name", ["claude_code", "codex_rollout", "openhands", "mcp_jsonrpc", "openai_chat", "atif"])
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_log_that_is_cut_off_is_read_up_to_there(name, packed):
+    data = as_lines(name).encode()
+    cut = data.rindex(b"no such")
+    stored = gzip.compress(data, 0)
+    reading = read_bytes(stored[: stored.rindex(b"no such")] if packed else data[:cut] + "é".encode()[:1])
+    assert reading.warnings == ["log: it is cut off, and was read up to there."]
+    assert (reading.traces[0].cut_off, reading.traces[0].calls[0].output) == (True, GOOD)
+
+
+def test_unknown_and_broken_lines_are_skipped_and_counted():
+    lines = as_lines("claude_code").splitlines()
+    lines[2:2] = ['{"type": "brand-new"}', '{"type": "brand-new"}', '{"type": "progress"}', '{"type": oops']
+    reading = read_bytes("\n".join(lines).encode())
+    assert len(reading.traces[0].calls) == 2
+    assert reading.warnings == [
+        "log: skipped lines that are not JSON: 6.",
+        "log: skipped 2 of its records, of unknown type: brand-new ×2.",
+    ]
+
+
+def test_half_a_character_is_no_obstacle():
+    assert read_log(write("log", chat(bash("ls", "cut \ud83d")))).traces[0].calls[0].output == "cut ?"
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b" \n", "the file is empty"),
+        (b'{"name": "settings"}', "no known format"),
+        (b'{\n "messages": [oops]}', "not valid JSON .* line 2"),
+        (b"[" * 100_000, "nested more than 200 deep"),
+        (b'{"a": 1}\n' + b'{"a":' * 100_000, "nested more than 200 deep"),
+        (b"PK\x03\x04 and no more", "archive is damaged"),
+        (b'{"symexp_gate_log": 2}', "newer symexp"),
+    ],
+    ids=range(7),
+)
+def test_bad_files_name_their_cause(data, message):
+    with pytest.raises(UsageError, match=message):
+        read_bytes(data)
+
+
+def test_a_huge_file_is_refused_unread():
+    with Path("log").open("wb") as file:
+        file.truncate(513 << 20)
+    with pytest.raises(UsageError, match="limit of 512 MiB"):
+        read_log(Path("log"))
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        {"schema_version": "ATIF-v1.5", "steps": [{"source": "agent", "observation": {"results": [{"content": "x"}]}}]},
+        {"messages": [{"role": "assistant", "content": "<function=bash>ls</function>"}]},
+        {"trajectory_format": "mini-swe-agent-1", "messages": [{"role": "assistant", "content": "<run>ls</run>"}]},
+        {"spans": [{"trace_id": 1, "span_id": 2, "attributes": {"llm.output_messages.0.message.tool_calls.0.id": 1}}]},
+    ],
+)
+def test_actions_that_cannot_be_extracted_are_not_taken_for_none(log):
+    audited = audit_logs([write("log.json", log)])
+    assert (audited.audits, len(audited.unreadable)) == ([], 1)
+
+
+def test_an_eval_archive_reads_as_its_json():
+    (run,) = SAMPLES["inspect"]
+    with zipfile.ZipFile("run.eval", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("header.json", '{"eval": {}}')
+        archive.writestr("samples/1_epoch_1.json", json.dumps(run["samples"][0]))
+    assert read_log(Path("run.eval")) == read_log(write("run.json", run))
+
+
+def test_mcp_traffic_may_have_banners_and_prefixes():
+    wrapped = "".join(f"=====\n[12:00] > {line}\n" for line in as_lines("mcp_jsonrpc").splitlines())
+    assert read_bytes(wrapped.encode()) == read_bytes(as_lines("mcp_jsonrpc").encode())
+
+
+def test_claude_code_splits_responses_and_nests_sub_agents():
+    def line(kind, block, **message):
+        return {"type": kind, "parentUuid": None, "sessionId": "s", "message": {"content": [block], **message}}
+
+    def use(id, response, tokens):
+        usage = {"input_tokens": 10, "cache_read_input_tokens": 80, "output_tokens": tokens}
+        return line("assistant", {"type": "tool_use", "id": id, "name": "Read", "input": {}}, id=response, usage=usage)
+
+    def result(id, content, failed=False):
+        return line("user", {"type": "tool_result", "tool_use_id": id, "content": content, "is_error": failed})
+
+    lines = [
+        *(
+            use("a", "m1", 2),
+            use("b", "m1", 10),
+            result("b", "B"),
+            result("a", "A<system-reminder>x</system-reminder>"),
+        ),
+        {"type": "progress", "data": {"type": "agent_progress", "agentId": "scout", "message": use("n", "m2", 1)}},
+        {"type": "system", "subtype": "compact_boundary"},
+        *(use("c", "m3", 0), result("c", "The user doesn't want to proceed with this tool use.", failed=True)),
+    ]
+    main, scout = read_log(write("log", *lines)).traces
+    assert [(one.output[:1], one.status, one.batch, one.tokens, one.context) for one in main.calls] == [
+        ("A", "ok", 1, 50, 0),
+        ("B", "ok", 1, 50, 0),
+        ("T", "rejected", 2, 90, 1),
+    ]
+    assert (main.calls[0].output, scout.subagent, len(scout.calls)) == ("A", "scout", 1)
+
+
+def test_codex_joins_polls_and_leaves_out_a_forks_history():
+    def exchange(id, name, arguments, header, output):
+        call = {"type": "function_call", "call_id": id, "name": name, "arguments": json.dumps(arguments)}
+        result = {"type": "function_call_output", "call_id": id, "output": f"Process {header}\nOutput:\n{output}"}
+        return [{"type": "response_item", "payload": payload} for payload in (call, result)]
+
+    log = write(
+        "log",
+        {"type": "session_meta", "payload": {"id": "05", "forked_from_id": "01"}},
+        {"type": "event_msg", "payload": {"type": "task_started", "turn_id": "02"}},
+        *exchange("a", "exec_command", {"cmd": "cat a.py"}, "exited with code 0", GOOD),
+        {"type": "event_msg", "payload": {"type": "task_started", "turn_id": "06"}},
+        *exchange("b", "exec_command", {"cmd": "sed -i s/1/2/ a.py"}, "exited with code 0", ""),
+        *exchange("c", "exec_command", {"cmd": "pytest"}, "running with session ID 7", "..."),
+        *exchange("d", "write_stdin", {"session_id": 7, "chars": ""}, "exited with code 1", "F"),
+    )
+    (audit,) = audit_logs([log]).audits
+    assert [(call.effect, call.status) for call in audit.calls[:2]] == [("mutate", "ok"), ("verify", "error")]
+    assert (len(audit.calls), audit.metrics.steps, audit.findings) == (3, 2, [])
+
+
+def test_swe_agents_edit_acts_on_the_open_file():
+    actions = ["open src/a.py 10", "edit 1:1\nrm = 2\nend_of_edit", "str_replace_editor insert b.py --new_str 'x y'"]
+    steps = [{"action": action, "observation": "", "state": '{"open_file": "/p/src/a.py"}'} for action in actions]
+    (audit,) = audit_logs([write("log", {"history": [], "trajectory": steps})]).audits
+    assert [call.effect for call in audit.calls] == ["read", "mutate", "mutate"]
+    assert [one.steps for one in audit.findings if one.finding == "impulsive_mutation"] == [[3]]
+
+
+_ODD_VALUES = st.sampled_from(
+    [
+        None,
+        True,
+        -1,
+        0,
+        10**400,
+        1e308,
+        float("nan"),
+        "",
+        "\x00'\"$(",
+        "user",
+        "[",
+        [],
+        [[]],
+        [None],
+        [{}],
+        {},
+        {"a": []},
+    ]
+)
+
+
+def _spots(value):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from _spots(value[key])
+
+
+def _survives(data):
+    Path("log.json").write_bytes(data)
+    audited = audit_logs([Path("log.json")], Policy())
+    assert audited.audits or audited.unreadable
+    for audit in audited.audits:
+        shares = asdict(audit.metrics)
+        assert all(0 <= (shares[key] or 0) <= 1 for key in shares.keys() - {"steps", "transition_count"})
+        json.dumps(asdict(audit), allow_nan=False, ensure_ascii=False).encode()
+
+
+@settings(max_examples=400)
+@given(st.sampled_from(list(SAMPLES)), st.lists(st.tuples(st.integers(0, 999), _ODD_VALUES), min_size=1, max_size=4))
+def test_no_value_crashes_a_reader(name, changes):
+    lines = copy.deepcopy(SAMPLES[name])
+    for position, value in changes:
+        with suppress(ZeroDivisionError):
+            spots = list(_spots(lines))
+            holder, key = spots[position % len(spots)]
+            holder[key] = copy.deepcopy(value)
+    _survives("\n".join(map(json.dumps, lines)).encode())
+
+
+@settings(max_examples=200)
+@given(st.sampled_from(list(SAMPLES)), st.integers(0, 2000), st.integers(0, 2000), st.binary(max_size=4), st.booleans())
+def test_no_damage_crashes_a_reader(name, start, length, junk, packed):
+    data = gzip.compress(as_lines(name).encode(), mtime=0) if packed else as_lines(name).encode()
+    start %= len(data)
+    _survives(data[:start] + junk + data[start + length :])

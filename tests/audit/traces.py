@@ -1,0 +1,57 @@
+"""Short ways to write a trace."""
+
+import json
+from pathlib import Path
+
+from symexp.audit.logs import openai_chat
+from symexp.audit.logs.log import Log
+from symexp.audit.masking import Masker
+from symexp.audit.policy import Policy
+from symexp.audit.result import audit_trace
+from symexp.core.input_files import Place
+
+
+def bash(command, output=""):
+    return "bash", {"command": command}, output
+
+
+def chat(*steps, answer="Done.", **fields):
+    """A step is what the user says, a call as (tool, arguments, output), or a list of parallel calls."""
+    messages = []
+    for step in steps:
+        if isinstance(step, str):
+            messages.append({"role": "user", "content": step})
+            continue
+        calls = list(enumerate(step if isinstance(step, list) else [step]))
+        sent = [{"id": f"c{n}", "function": {"name": one[0], "arguments": json.dumps(one[1])}} for n, one in calls]
+        messages.append({"role": "assistant", "content": None, "tool_calls": sent})
+        messages += [{"role": "tool", "tool_call_id": f"c{n}", "content": one[2]} for n, one in calls]
+    return {**fields, "messages": [*messages, {"role": "assistant", "content": answer}]}
+
+
+def trace_of(*steps, **options):
+    (trace,) = openai_chat.read(Log(Place(Path("log.json")), [chat(*steps, **options)]))
+    return trace
+
+
+def audit_of(trace, policy=None):
+    settings = None if policy is None else Policy.model_validate(policy)
+    return audit_trace(trace, Path("log.json"), "openai_chat", settings, Masker())
+
+
+def audited(*steps, policy=None, **options):
+    return audit_of(trace_of(*steps, **options), policy)
+
+
+def effects(*steps, **options):
+    return [call.effect for call in audited(*steps, **options).calls]
+
+
+def found(audit):
+    return [(finding.finding, finding.steps) for finding in audit.findings]
+
+
+def write(name, *records):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text("".join(json.dumps(record) + "\n" for record in records))
+    return Path(name)
