@@ -58,7 +58,7 @@ class Rules(_Section):
 class Gate(_Section):
     log_only: bool = False
     log_folder: str | None = None
-    token_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    token_env: str | None = None
 
 
 _Tool = Annotated[Tool, BeforeValidator(lambda value: {"effect": value} if isinstance(value, str) else value)]

@@ -14,6 +14,8 @@ from symexp.audit.policy import Policy
 from symexp.audit.scratch import Scratch
 from symexp.audit.trace import Call, Status, Trace
 
+_WAITS = ("sleep", "wait")
+_STILL_RUNNING = re.compile(r"\b(running|in.progress|queued)\b", re.IGNORECASE)
 _FAILED_CHECK = re.compile(r"^(FAILED|FAIL|--- FAIL|Traceback \(most|\w*Error: )|\b[1-9]\d* failed\b", re.MULTILINE)
 
 
@@ -115,20 +117,24 @@ class _Novelty:
     def __init__(self) -> None:
         self._seen: set[int] = set()
         self._context = 0
+        self._has_waited = False
 
     def of(self, step: Step) -> float | None:
-        """The gain, if it is a read. Every output counts as seen from then on."""
+        """The gain, if it is a read and no repeated poll. Every output counts as seen from then on."""
         call = step.call
         if call.context != self._context:  # the agent has lost what it saw
             self._seen, self._context = set(), call.context
         for said in call.heard:
             self._seen.update(_grams(said))
+        waits = any(part.evidence in _WAITS for part in step.parts) or call.tool.lower() in _WAITS
+        is_poll, self._has_waited = waits or self._has_waited, waits and step.effect is Effect.OTHER
+        is_poll |= step.parts[0].is_api and len(call.output) < 300 and bool(_STILL_RUNNING.search(call.output))
         if call.status in (Status.REJECTED, Status.NO_RESULT):
             return None
         grams = set(_grams(call.output))
         before = len(self._seen)
         self._seen |= grams
-        if step.effect is not Effect.READ:
+        if step.effect is not Effect.READ or (is_poll and len(self._seen) - before < len(grams)):
             return None
         return 0.0 if call.status is Status.ERROR else (len(self._seen) - before) / len(grams)
 

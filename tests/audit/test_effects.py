@@ -95,7 +95,7 @@ COMMANDS = {
     """,
     "other": """
         cd src
-        sleep 30 && tail build.log
+        sleep 30
         echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT && git add -A
     """,
 }

@@ -4,7 +4,7 @@ import re
 
 from symexp.audit.effects.names import effect_of_name, names_a_check, vocabulary
 from symexp.audit.effects.options import has_flag, operands
-from symexp.audit.effects.parts import Change, Effect, How, Part
+from symexp.audit.effects.parts import Change, Effect, How, Kind, Part
 
 _CHECKERS = vocabulary("""
     pytest py.test unittest nose nosetests nose2 tox nox doctest py_compile compileall trial jest vitest mocha ava karma
@@ -35,6 +35,10 @@ _SUBCOMMANDS = {
 }
 _WRITES_HERE = (("go", "get"), ("npm", "ci"), ("systemctl", "start"), ("service", "start"), ("docker", "start"))
 _FORMATTING = ("fmt", "format", "fix")
+_OPERATIONS = vocabulary(
+    "docker podman docker-compose kubectl helm terraform tofu systemctl service aws gcloud az redis-cli"
+)
+_ON_A_RESOURCE = vocabulary("delete del rm stop restart kill scale patch uninstall rollback disable")
 _GROUPS = vocabulary("run run-script mod compose pip tool")
 
 
@@ -52,6 +56,12 @@ def dev_program(name: str, arguments: list[str]) -> Part | None:
     return _subcommand(name, arguments, given, fixes) if name in _WITH_SUBCOMMANDS else None
 
 
+def _resources(name: str, verb: str, rest: list[str]) -> tuple[Change, ...]:
+    names = rest[1:] if name == "kubectl" and "/" not in "".join(rest[:1]) else rest  # past the kind
+    known = [one for one in names[:1] if verb in _ON_A_RESOURCE and "$" not in one]
+    return tuple(Change(one.rpartition("/")[2], How.EDIT, Kind.RECORD) for one in known)
+
+
 def _formatting(evidence: str, arguments: list[str]) -> Part:
     if has_flag(arguments, "", "--check", "--diff", "--check-only"):
         return Part(Effect.VERIFY, evidence)
@@ -66,17 +76,21 @@ def _subcommand(name: str, arguments: list[str], given: list[str], fixes: bool) 
     for word in [word for word in given[:3] if word not in _GROUPS]:
         evidence, pieces = f"{name} {word}", re.split(r"[:_-]", word)
         if fixes or any(piece in _FORMATTING for piece in pieces):
-            return _formatting(evidence, [*arguments, *(["--check"] if "check" in pieces else [])])
+            return _formatting(evidence, [*arguments, *(["--check"] if "check" in pieces and not fixes else [])])
         effect = _SUBCOMMANDS.get(word) or (Effect.VERIFY if names_a_check(word) else effect_of_name(word)[0])
         if (name, word) in _WRITES_HERE or (word == "env" and "-w" in arguments):
             effect = Effect.MUTATE
         elif name in _BUILDERS and word == "clean" and len(given) > 1:
             continue
+        if effect is Effect.MUTATE and name in _OPERATIONS:
+            return Part(effect, evidence, _resources(name, word, given[given.index(word) + 1 :]), is_api=True)
         if effect is Effect.MUTATE:
             made = given[1:2] if word in ("startproject", "startapp", "venv") else []
             return Part(effect, evidence, tuple(Change(one, How.CREATE) for one in made), reports=True)
         if effect in (Effect.READ, Effect.VERIFY):
-            return Part(effect, evidence, is_api=effect is Effect.READ)
+            return Part(
+                effect, evidence, reads=tuple(given[1:]) if name in _OPERATIONS else (), is_api=effect is Effect.READ
+            )
         if word in _SUBCOMMANDS:
             break
     if name in _BUILDERS and not given:

@@ -84,7 +84,6 @@ class Shell:
 
     def _sequence(self, commands: list[Command], folder: str) -> Iterator[Part]:
         echoed: str | None = None
-        has_waited = False
         for command in commands:
             name, *arguments = command.words or [":"]
             piped, echoed = echoed, None
@@ -98,15 +97,12 @@ class Shell:
             elif name == "cat" and command.stdin is not None and not operands(arguments):
                 echoed = command.stdin
             elif name == "sleep":
-                has_waited = True
                 yield Part(Effect.OTHER, "sleep")
             elif name not in _SILENT:
                 files = tuple(resolve(folder, file) for file in command.inputs)
                 stdin = command.stdin or next(filter(None, map(self._text_of, files)), piped)
                 for part in self._program(command.words, stdin, folder):
-                    if part.effect is Effect.READ and has_waited:
-                        part = Part(Effect.OTHER, f"a poll: sleep, then {part.evidence}")
-                    elif part.effect is Effect.READ and command.outputs:
+                    if part.effect is Effect.READ and command.outputs:
                         continue  # the agent does not see it
                     part = replace(part, reads=part.reads + files) if files and part.effect is Effect.READ else part
                     yield self._remembered(part)
@@ -264,7 +260,9 @@ def _placed(part: Part, folder: str) -> Part:
     def placed(names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(resolve(folder, name) for name in names)
 
-    changes = tuple(change._replace(name=resolve(folder, change.name)) for change in part.changes)
+    changes = tuple(
+        one._replace(name=resolve(folder, one.name)) if one.kind is Kind.FILE else one for one in part.changes
+    )
     return replace(part, changes=changes, reads=placed(part.reads), lists=placed(part.lists), runs=placed(part.runs))
 
 

@@ -50,7 +50,8 @@ class Builder:
 
     def hear(self, said: str) -> None:
         """Text from the user's side that starts no request."""
-        self._heard.append(said)
+        if said:
+            self._heard.append(said)
 
     def respond(self, response_id: object = None) -> None:
         """A response of the model begins, or goes on if it has the same id."""

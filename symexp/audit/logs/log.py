@@ -69,8 +69,9 @@ def _read_text(log: Log) -> None:
 
 
 def _is_document(log: Log) -> bool:
-    """One value spread over lines, of which some may look like records of their own."""
-    return re.match(r"\s*[\[{][ \t\r]*\n", log.text) is not None
+    """One value. If it is spread over lines, some may look like records of their own."""
+    is_one_line = re.search(r"[\r\n]", log.text.strip()) is None
+    return is_one_line or re.match(r"\s*[\[{][ \t\r]*\n", log.text) is not None
 
 
 def _read_lines(log: Log) -> None:
@@ -82,8 +83,8 @@ def _read_lines(log: Log) -> None:
             log.records += _as_records(parse(line))
         except TooDeep:
             raise
-        except ValueError:
-            if number == len(lines) and line.startswith("{"):
+        except ValueError as error:
+            if number == len(lines) and line.startswith("{") and (str(error).startswith("EOF") or "\0" in line):
                 log.cut_off = True
             else:
                 log.broken_lines.append(number)
