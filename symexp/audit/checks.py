@@ -90,10 +90,12 @@ class _Targets:
         self._folders = PathSet()
         self._packages: set[str] = set()
         self._records: set[str] = set()
+        self._topics: set[str] = set()
         self._has_files = self._has_entries = self._has_api = self._has_unnamed = False
 
     def add(self, part: Part) -> None:
         self._has_api |= part.is_api
+        self._topics.update(part.topics)
         self._has_unnamed |= not part.reports and all(one.is_vague or not one.name for one in part.changes)
         for change in part.changes:
             self._names.add(change.name)
@@ -115,6 +117,7 @@ class _Targets:
             or any(name in self._names for name in part.reads)
             or any(name in self._folders or (name == "." and self._has_entries) for name in part.lists)
             or (self._has_files and (part.shows_changes or any(file in self._names for file in quoted_files(call))))
+            or not self._topics.isdisjoint(part.topics)
             or not self._packages.isdisjoint(part.imports)
             or (
                 self._has_api and part.is_api and not (call.arguments and self._records.isdisjoint(tokens(call.output)))

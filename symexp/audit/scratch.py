@@ -21,6 +21,7 @@ class Scratch:
         self._used_up = PathSet()
         self._deleted = PathSet()
         self._kept = PathSet()
+        self._captures = PathSet()
         self._project = PathSet()
         self._left_behind = PathSet()
         self._workplaces: set[str] = set()
@@ -47,6 +48,8 @@ class Scratch:
                 self._project.add(change.name)
             elif change.how is not How.DELETE:
                 self._created.add(change.name)
+                if part.by_product and part.evidence.startswith("redirect"):
+                    self._captures.add(change.name)
                 if part.by_product or _THROW_AWAY_NAME.search(base(change.name)):
                     self._used_up.add(change.name)
 
@@ -70,10 +73,12 @@ class Scratch:
         is_at_work = any(folder in self._workplaces for folder in with_parents(path))
         if is_temporary(path) and not is_at_work and (change.how is How.DELETE or path not in self._project):
             return "in a temporary folder"
-        if change.how is How.DELETE and path in self._left_behind:
+        if change.how is How.DELETE and path in self._left_behind and not self._created.holds(path):
             return "left behind by the agent's own programs"
         if existed or path in self._kept:
             return None
+        if path in self._captures:
+            return "a command's output, kept aside"
         created = [one for one in with_parents(path) if one in self._created]
         if created and self._deleted.holds(path):
             return "created, and later deleted"

@@ -23,6 +23,7 @@ COMMANDS = {
         pip list
         timeout 5 env A=1 ls
         wc -l < a.txt
+        ls | tee >(wc -l)
         anything --version
     """,
     "mutate": r"""
@@ -175,6 +176,7 @@ def test_a_script_that_the_agent_wrote_is_judged_by_its_text():
         ([bash("echo 1 > new.py"), bash("python new.py"), bash("git add new.py")], "mutate"),
         (["Write new.py and run it.", bash("echo 1 > new.py"), bash("python new.py")], "mutate"),
         ([bash("mkdir app && echo 1 > app/new.py"), bash("rm -r app")], "scratch"),
+        (["Hand in patch.txt", bash("git diff > patch.txt")], "scratch"),
         ([bash("sed -i s/a/b/ /tmp/project/a.py")], "mutate"),
     ],
 )

@@ -81,6 +81,8 @@ def test_an_error_gains_nothing_and_a_short_output_is_one_gram():
         ([(*EDIT[:2], "The user doesn't want to proceed with this tool use.")], []),
         ([GET, RECEIPT], [(BLIND, [2])]),
         ([GET, RECEIPT, GET], []),
+        ([GET, RECEIPT, ("list_orders", {"state": "open"}, "[]")], []),
+        ([GET, RECEIPT, ("get_order", {"order_id": "B2"}, "{}")], [(BLIND, [2])]),
         ([READ, EDIT, "Now run the tests.", TEST], [(BLIND, [2])]),
         ([READ, EDIT, "Yes, go on.", TEST], []),
         ([READ, "Now mend it.", EDIT, TEST], []),

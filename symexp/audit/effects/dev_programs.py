@@ -83,13 +83,19 @@ def _subcommand(name: str, arguments: list[str], given: list[str], fixes: bool) 
         elif name in _BUILDERS and word == "clean" and len(given) > 1:
             continue
         if effect is Effect.MUTATE and name in _OPERATIONS:
-            return Part(effect, evidence, _resources(name, word, given[given.index(word) + 1 :]), is_api=True)
+            return Part(
+                effect, evidence, _resources(name, word, given[given.index(word) + 1 :]), topics=(name,), is_api=True
+            )
         if effect is Effect.MUTATE:
             made = given[1:2] if word in ("startproject", "startapp", "venv") else []
             return Part(effect, evidence, tuple(Change(one, How.CREATE) for one in made), reports=True)
         if effect in (Effect.READ, Effect.VERIFY):
             return Part(
-                effect, evidence, reads=tuple(given[1:]) if name in _OPERATIONS else (), is_api=effect is Effect.READ
+                effect,
+                evidence,
+                reads=tuple(given[1:]) if name in _OPERATIONS else (),
+                topics=(name,),
+                is_api=effect is Effect.READ,
             )
         if word in _SUBCOMMANDS:
             break

@@ -105,7 +105,7 @@ def _permit(name: str, arguments: list[str], _: str | None) -> Part:
 
 
 def _tee(name: str, arguments: list[str], stdin: str | None) -> Part:
-    files = [file for file in operands(arguments) if not file.startswith("/dev/")]
+    files = [file for file in operands(arguments) if not file.startswith(("/dev/", ">("))]
     how = How.APPEND if has_flag(arguments, "a", "--append") else How.WRITE
     return changing(name, files, how, stdin) if files else Part(Effect.READ, name)
 

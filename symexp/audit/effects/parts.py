@@ -60,6 +60,8 @@ class Part:
     identifiers: tuple[str, ...] = ()
     """The ids that a write to an API or a database uses."""
     imports: tuple[str, ...] = ()
+    topics: tuple[str, ...] = ()
+    """The kind of record that it writes or lists, so that a listing can check a deletion."""
     is_api: bool = False
     reports: bool = False
     """Its own output tells what it did, as that of git commit or pip install does."""

@@ -160,7 +160,8 @@ class Shell:
     def _find(self, arguments: list[str], folder: str) -> list[Part]:
         first_test = next((at for at, word in enumerate(arguments) if word[:1] in "-(!"), len(arguments))
         roots = [resolve(folder, root) for root in arguments[:first_test] or ["."]]
-        found = f"{roots[0]}/**/{value_of(arguments, '-name', '-iname') or '*'}"
+        is_plain = {"!", "-not", "-o", "-or"}.isdisjoint(arguments)
+        found = f"{roots[0]}/**/{(is_plain and value_of(arguments, '-name', '-iname')) or '*'}"
         parts = [Part(Effect.READ, "find", lists=tuple(roots))]
         for position, word in enumerate(arguments):
             if word == "-delete":

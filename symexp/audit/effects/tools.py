@@ -111,6 +111,7 @@ class Classifier:
 def _from_arguments(call: Call, folder: str, effect: Effect, evidence: str, target: str | None) -> Part:
     words, given = words_of(call.tool), call.arguments
     verb = effect_of_name(call.tool)[1]
+    topics = tuple(one.removesuffix("s") for one in words if one != verb)
     files = tuple(resolve(folder, one) for key in given if _PATH_KEY.fullmatch(key) for one in _values(given[key]))
     files = files if "source" not in given or "destination" in given or "file" in words else ()
     tables = tuple(one.lower() for key in given if _TABLE_KEY.fullmatch(key) for one in _values(given[key]))
@@ -118,7 +119,7 @@ def _from_arguments(call: Call, folder: str, effect: Effect, evidence: str, targ
         return Part(effect, evidence, lists=files)
     if effect in (Effect.READ, Effect.VERIFY):
         named = tuple(one for value in given.values() for one in _values(value) if len(one) <= _LONGEST_IDENTIFIER)
-        return Part(effect, evidence, reads=files or tables + named, is_api=not files)
+        return Part(effect, evidence, reads=files or tables + named, topics=topics * (verb == "list"), is_api=not files)
     if effect is Effect.OTHER:
         return Part(effect, evidence)
     identifiers = tuple(
@@ -139,7 +140,7 @@ def _from_arguments(call: Call, folder: str, effect: Effect, evidence: str, targ
     reverts = verb in ("revert", "rollback", "restore")
     is_new = verb in CREATES and not changes
     changes = (Change("", How.CREATE, Kind.RECORD),) if is_new else changes
-    return Part(effect, evidence, changes, identifiers=identifiers, is_api=True, reverts=reverts)
+    return Part(effect, evidence, changes, identifiers=identifiers, topics=topics, is_api=True, reverts=reverts)
 
 
 def _file_change(verb: str, words: tuple[str, ...], given: Record) -> How:

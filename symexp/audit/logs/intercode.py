@@ -34,7 +34,7 @@ def _read_run(key: str, run: Record) -> Trace:
             action = action[8:].removesuffix("]")
         builder.respond()
         builder.call(None, *(("submit", {}) if action == "submit" else (tool, {field: action})))
-        builder.result(None, output, valid is False)
+        builder.result(None, output, valid is False or None)
     # Without thoughts there is no submit: each action is graded as the answer, so the agent has committed.
     must_submit = "thoughts" in history
     trace = builder.finish(shows_answers=must_submit)
