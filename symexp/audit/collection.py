@@ -55,9 +55,21 @@ def audit_logs(
                 audited.unreadable.append(f"{where}: {trace.problem}")
             else:
                 audited.audits.append(audit_trace(trace, file, reading.format, policy, masker))
+    audited.audits = _without_twins(audited.audits)
     if passed_over:
         audited.warnings.append(f"passed over {passed_over} of the files, which are not logs by name or content.")
     return audited
+
+
+def _without_twins(audits: list[Audit]) -> list[Audit]:
+    """Claude Code may log a sub-agent both inside its parent's file and in one of its own. The fuller one holds."""
+    kept: dict[object, Audit] = {}
+    for position, audit in enumerate(audits):
+        is_named = audit.format == "claude_code" and audit.subagent not in (None, "sidechain", "nested")
+        key = (audit.id, audit.subagent) if is_named else position
+        if key not in kept or len(audit.calls) >= len(kept[key].calls):
+            kept[key] = audit
+    return list(kept.values())
 
 
 def file_id(file: Path) -> str:

@@ -98,6 +98,11 @@ class Guard:
         ]
         if unread := [change.name for change in existing if not known.has_read(change)]:
             return f"Read {some_of(list(dict.fromkeys(unread)))} first, then try again."
+        # A tool that writes a whole file would overwrite one unseen. Shell commands write too many logs to ask that.
+        is_shell = not {"command", "cmd"}.isdisjoint(step.call.arguments)
+        if not is_shell and (files := [change.name for change in changes if change.how is How.WRITE]):
+            unseen_files = [file for file in files if not known.has_looked_for(file)]
+            return f"Read {some_of(unseen_files)} or list its folder first, then try again." if unseen_files else None
         if not known.has_looked and not (changes and all(change.how is How.CREATE for change in changes)):
             return "Read the current state of what this call changes first, then try again."
         return None

@@ -34,6 +34,7 @@ class Knowledge:
         self._listed = PathSet()
         self._present = PathSet()
         self._own = PathSet()
+        self._tried = PathSet()
         self._coined: set[str] = set()
         self._records: set[str] = set()
         self.tools_called: set[str] = set()
@@ -52,6 +53,8 @@ class Knowledge:
         reads = [part for part in parts if part.effect in (Effect.READ, Effect.VERIFY)]
         # A failed command may have shown its file before a later part of it failed.
         if call.status is Status.ERROR and (len(parts) == 1 or not call.output):
+            for name in (name for part in reads for name in part.reads):
+                self._tried.add(name)
             return
         self.tools_called.add(call.tool)
         self.has_looked |= bool(reads)
@@ -98,6 +101,11 @@ class Knowledge:
         if change.how in (How.EDIT, How.ALTER) or change.kind is not Kind.FILE or _WAS_THERE.match(call.output):
             return True
         return change.name in self._present
+
+    def has_looked_for(self, path: str) -> bool:
+        """It knows whether the file is there."""
+        folder = path.rpartition("/")[0] or "."
+        return path in self._read or path in self._tried or folder in self._listed or self.is_own(path)
 
     def has_read(self, change: Change) -> bool:
         name = change.name

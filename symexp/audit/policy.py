@@ -13,7 +13,8 @@ from symexp.core.input_shapes import Shape
 from symexp.core.input_yaml import load_yaml
 
 _Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-_Count = Annotated[int, Field(ge=1, strict=True)]
+_IN_QUOTES = BeforeValidator(lambda value: int(value) if isinstance(value, str) and value.isdecimal() else value)
+_Count = Annotated[int, Field(ge=1, strict=True), _IN_QUOTES]  # strict, so that `true` is not 1
 
 
 class _Section(Shape):
@@ -66,7 +67,7 @@ _ANY_TOOL = Tool()
 
 
 class Policy(_Section):
-    version: Literal[1] = 1
+    version: Annotated[Literal[1], _IN_QUOTES] = 1
     tools: dict[str, _Tool] = Field(default_factory=dict)
     scratch: _Names = ()
     thresholds: Thresholds = Thresholds()

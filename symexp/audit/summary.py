@@ -15,7 +15,7 @@ from symexp.core.terminal import some_of
 
 _MOST_EXAMPLES = 3
 _MOST_REFUSALS = 10
-PROCESS_NOTE = "EES measures how an agent works. It does not predict success."
+PROCESS_NOTE = "EES measures how an agent works, not whether it succeeds."
 
 
 class Example(NamedTuple):

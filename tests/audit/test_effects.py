@@ -61,6 +61,8 @@ COMMANDS = {
         python -m pip install x
         uv run ruff check --fix
         npm install
+        npm version patch
+        kubectl cordon list-node
         go get x
         kubectl delete pod list
         docker compose up -d
@@ -83,10 +85,12 @@ COMMANDS = {
         pytest > /tmp/out.txt
         d=$(mktemp -d); touch $d/a
         cp a.py a.py.bak
+        python -c "import tempfile; print(tempfile.mkdtemp())"
         find . -name __pycache__ -exec rm -r {} +
     """,
     "unknown": """
         ./deploy.sh
+        fd -e log -x rm
         pytest; python fix.py
         python -c "exec(code)"
         awk '{system($0)}' a
@@ -206,6 +210,10 @@ def test_a_script_that_runs_itself_and_deep_nesting_are_unknown():
         effects(bash("echo 'sh a; sh a; sh a' > a"), bash("sh a"), bash("$(" * 2000 + ")" * 2000))[1:]
         == ["unknown"] * 2
     )
+
+
+def test_find_inside_find_is_walked_once():
+    assert effects(bash("find . " + "-exec find . " * 60 + "-delete")) == ["mutate"]
 
 
 _WORDS = sorted({word for commands in COMMANDS.values() for word in commands.split()} | {"\n", "<<EOF", "EOF", "''"})

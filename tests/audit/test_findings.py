@@ -171,6 +171,18 @@ def test_replay_of_reading_first():
     assert refused(EDIT, scratch=["a.py"]) == []
 
 
+def test_a_tool_may_write_a_whole_file_once_the_agent_knows_whether_it_is_there():
+    save = "write_file", {"path": "/p/b.txt", "content": "x"}, ""
+
+    def listing(names):
+        return "list_directory", {"path": "/p"}, names
+
+    assert refused(READ, save) == refused(listing("[FILE] b.txt"), save) == [(2, "read_first")]
+    assert refused(listing("[FILE] a.txt"), save, save) == []
+    for output in ("some text", "Error: no such file"):
+        assert refused(("read_file", {"path": "/p/b.txt"}, output), save) == []
+
+
 def test_replay_of_the_rules_that_are_off_by_default():
     steps = GET, RECEIPT, RECEIPT, READ, READ, READ, READ
     assert refused(*steps) == []

@@ -172,6 +172,9 @@ def test_claude_code_splits_responses_and_nests_sub_agents():
         ("T", "rejected", 2, 90, 1),
     ]
     assert (main.calls[0].output, scout.subagent, len(scout.calls)) == ("A", "scout", 1)
+    apart = write("scout", *({**use(id, id, 1), "isSidechain": True, "agentId": "scout"} for id in "no"))
+    audits = audit_logs([apart, Path("log")]).audits
+    assert [(one.subagent, len(one.calls)) for one in audits] == [("scout", 2), (None, 3)]
 
 
 def test_codex_joins_polls_and_leaves_out_a_forks_history():

@@ -31,6 +31,7 @@ _SUBCOMMANDS = {
     **dict.fromkeys(("which", "tasks", "log", "showmigrations", "sqlmigrate", "metadata", "template"), Effect.READ),
     **dict.fromkeys(("i", "tidy", "vendor", "clean", "up", "down", "pull", "download", "develop"), Effect.MUTATE),
     **dict.fromkeys(("makemigrations", "startproject", "startapp", "loaddata", "rmi", "venv"), Effect.MUTATE),
+    **dict.fromkeys(("cordon", "uncordon", "drain", "taint", "label", "annotate", "expose", "undo"), Effect.MUTATE),
     **dict.fromkeys(("exec", "shell", "run", "start", "serve", "dev", "runserver", "x"), Effect.UNKNOWN),
 }
 _WRITES_HERE = (("go", "get"), ("npm", "ci"), ("systemctl", "start"), ("service", "start"), ("docker", "start"))
@@ -56,6 +57,10 @@ def dev_program(name: str, arguments: list[str]) -> Part | None:
     return _subcommand(name, arguments, given, fixes) if name in _WITH_SUBCOMMANDS else None
 
 
+def _sets_version(name: str, given: list[str]) -> bool:
+    return name in ("npm", "yarn", "pnpm", "poetry", "uv") and given[0] == "version" and len(given) > 1
+
+
 def _resources(name: str, verb: str, rest: list[str]) -> tuple[Change, ...]:
     names = rest[1:] if name == "kubectl" and "/" not in "".join(rest[:1]) else rest  # past the kind
     known = [one for one in names[:1] if verb in _ON_A_RESOURCE and "$" not in one]
@@ -78,7 +83,7 @@ def _subcommand(name: str, arguments: list[str], given: list[str], fixes: bool) 
         if fixes or any(piece in _FORMATTING for piece in pieces):
             return _formatting(evidence, [*arguments, *(["--check"] if "check" in pieces and not fixes else [])])
         effect = _SUBCOMMANDS.get(word) or (Effect.VERIFY if names_a_check(word) else effect_of_name(word)[0])
-        if (name, word) in _WRITES_HERE or (word == "env" and "-w" in arguments):
+        if (name, word) in _WRITES_HERE or (word == "env" and "-w" in arguments) or _sets_version(name, given):
             effect = Effect.MUTATE
         elif name in _BUILDERS and word == "clean" and len(given) > 1:
             continue

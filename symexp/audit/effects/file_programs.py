@@ -25,6 +25,16 @@ _CHANGE = {
     **dict.fromkeys(("truncate", "dos2unix", "unix2dos", "ed", "ex", "vi", "vim", "nano"), How.EDIT),
     "sponge": How.WRITE,
 }
+_NOT_ONLY_READING = {
+    **dict.fromkeys(("tree", "shuf", "base64"), ("-o", "--output")),
+    "date": ("-s", "--set"),
+    "dmesg": ("-c", "-C", "--clear"),
+    "fd": ("-x", "-X", "--exec", "--exec-batch"),
+    "history": ("-c", "-d", "-w"),
+    "ifconfig": ("up", "down", "netmask"),
+    "journalctl": ("--vacuum-size", "--vacuum-time", "--vacuum-files", "--rotate"),
+    "xxd": ("-r",),
+}
 _COMPRESSORS = vocabulary("gzip gunzip bzip2 bunzip2 xz unxz zstd compress uncompress")
 _SEARCH_VALUES = vocabulary("-A -B -C -m -e -f -g -t -T --include --exclude --exclude-dir --glob --type --max-count")
 _PATCHED = re.compile(r"^--- (?:a/)?(\S+).*\n\+\+\+ (?:b/)?(\S+)", re.MULTILINE)
@@ -34,6 +44,8 @@ _ENVELOPE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)$", re.MULTILINE)
 def file_program(name: str, arguments: list[str], stdin: str | None) -> Part | None:
     if name in _SPECIAL:
         return _SPECIAL[name](name, arguments, stdin)
+    if any(word.partition("=")[0] in _NOT_ONLY_READING.get(name, ()) for word in arguments):
+        return Part(Effect.UNKNOWN, f"{name} with an option that may write")
     if name in _SHOW:
         return Part(
             Effect.READ, name, reads=tuple(operands(arguments, ("-n", "-c") if name in ("head", "tail") else ()))

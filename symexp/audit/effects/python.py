@@ -34,10 +34,10 @@ _SAVES = vocabulary(
 _OPAQUE = vocabulary("""
     exec eval save delete commit bulk_create put post patch send sendmail kill call_command execute_from_command_line
     rename executescript to_sql drop_all create_all insert_one insert_many update_one update_many delete_one delete_many
-    run_path run_module put_object delete_object
+    create get_or_create update_or_create bulk_update run_path run_module put_object delete_object
 """)
 _WORTH_PARSING = re.compile(
-    r"\b(open|subprocess|system|popen|shutil|fileinput|execute\w*|read_text|remove\w*|makedirs|truncate|chown|utime|link"
+    r"\b(open|tempfile|subprocess|system|popen|shutil|fileinput|execute\w*|read_text|remove\w*|makedirs|truncate|chown|utime|link"
     rf"|symlink|urlretrieve|os\.replace|{'|'.join(sorted({*_PATH_METHODS, *_SAVES, *_OPAQUE}))})\b"
 )
 _IMPORT = re.compile(r"(?:^|;)[ \t]*(?:from|import)[ \t]+(\w+)", re.MULTILINE)
@@ -103,6 +103,8 @@ class _Code:
         keywords = {one.arg: one.value for one in call.keywords}
         if name in _FUNCTIONS:
             yield Change(self._path(first), _FUNCTIONS[name])
+        elif name.startswith("tempfile.") and not method.startswith("get"):
+            yield Change("$TMPDIR/new", How.CREATE)
         elif name in _COPIES:
             if method in ("move", "rename", "replace"):
                 yield Change(self._path(first), How.ALTER)

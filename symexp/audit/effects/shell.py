@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 
 from symexp.audit.effects.dev_programs import dev_program
 from symexp.audit.effects.file_programs import changing, file_program, patch_changes
@@ -163,17 +164,15 @@ class Shell:
         is_plain = {"!", "-not", "-o", "-or"}.isdisjoint(arguments)
         found = f"{roots[0]}/**/{(is_plain and value_of(arguments, '-name', '-iname')) or '*'}"
         parts = [Part(Effect.READ, "find", lists=tuple(roots))]
-        for position, word in enumerate(arguments):
+        words = iter(arguments)
+        for word in words:
             if word == "-delete":
                 parts.append(changing("find -delete", [found], How.DELETE))
             elif word.startswith(("-fprint", "-fls")):
-                parts.append(
-                    _placed(changing(f"find {word}", arguments[position + 1 : position + 2], How.WRITE), folder)
-                )
+                parts.append(_placed(changing(f"find {word}", [next(words, "")], How.WRITE), folder))
             elif word in ("-exec", "-execdir", "-ok", "-okdir"):
-                rest = arguments[position + 1 :]
-                end = next((at for at, one in enumerate(rest) if one in (";", "+")), len(rest))
-                parts += self._program([found if one == "{}" else one for one in rest[:end]] or ["ls"], None, folder)
+                inner = [found if one == "{}" else one for one in takewhile(lambda one: one not in (";", "+"), words)]
+                parts += self._program(inner or ["ls"], None, folder)
         return parts
 
     def _interpreter(self, name: str, arguments: list[str], stdin: str | None, folder: str) -> list[Part]:
