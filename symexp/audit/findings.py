@@ -64,9 +64,11 @@ def _blindness(request: Request) -> Iterator[Finding]:
             last = burst.unchecked[-1]
             if last is not burst.steps[-1] and burst.steps[-1].parts[0].is_api:  # the last write showed its record
                 continue
-            what = some_of(list(dict.fromkeys(one.name for one in last.changes))) or last.call.tool
+            what = some_of(list(dict.fromkeys(one.name for one in last.changes)))
             yield Finding(
-                Fault.POST_MUTATION_BLINDNESS, [last], f"No test or read of it followed the change to {what}."
+                Fault.POST_MUTATION_BLINDNESS,
+                [last],
+                f"No check followed the change to {what}." if what else "No check followed this change.",
             )
 
 

@@ -100,7 +100,8 @@ class Knowledge:
             return False
         if change.how in (How.EDIT, How.ALTER) or change.kind is not Kind.FILE or _WAS_THERE.match(call.output):
             return True
-        return change.name in self._present
+        # A bare name in an unknown folder is not taken for a file of that name somewhere else.
+        return any("/" in change.name or one == change.name for one in self._present.matches(change.name))
 
     def has_looked_for(self, path: str) -> bool:
         """It knows whether the file is there."""

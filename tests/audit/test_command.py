@@ -26,7 +26,19 @@ def test_the_summary_of_the_examples_leads_with_findings(cli):
 
 def test_json_has_a_line_for_each_trace(cli):
     careful, hasty, _, _ = cli.json("audit", LOGS, LOGS / "careful.jsonl")
-    assert list(careful) == "version source format id subagent model success calls metrics findings refusals".split()
+    assert list(careful) == [
+        "version",
+        "source",
+        "format",
+        "id",
+        "subagent",
+        "model",
+        "success",
+        "calls",
+        "metrics",
+        "findings",
+        "refusals",
+    ]
     assert [call["effect"] for call in careful["calls"]] == ["read", "read", "scratch", "mutate", "verify", "scratch"]
     assert (careful["findings"], careful["refusals"]) == ([], None)
     assert [(one["finding"], one["steps"]) for one in hasty["findings"]] == [

@@ -64,6 +64,7 @@ def test_an_error_gains_nothing_and_a_short_output_is_one_gram():
         ([bash("cd /p && cat a.py", TEXT), ("Edit", {"file_path": "/p/a.py"}, ""), TEST], []),
         ([bash("echo 1 > a.py"), EDIT, TEST], []),
         ([bash("ls", "a.py"), bash("echo 1 > a.py"), TEST], [(IMPULSE, [2])]),
+        ([bash("find .", "./lib/a.py"), bash("echo 1 > a.py"), TEST], []),
         ([bash("rm a.py"), TEST], [(IMPULSE, [1])]),
         ([bash("ls", "a.py"), bash("rm a.py"), bash("ls")], []),
         ([GET, CANCEL], []),

@@ -161,7 +161,11 @@ def test_claude_code_splits_responses_and_nests_sub_agents():
             result("b", "B"),
             result("a", "A<system-reminder>x</system-reminder>"),
         ),
-        {"type": "progress", "data": {"type": "agent_progress", "agentId": "scout", "message": use("n", "m2", 1)}},
+        {
+            "type": "progress",
+            "sessionId": "s",
+            "data": {"type": "agent_progress", "agentId": "scout", "message": use("n", "m2", 1)},
+        },
         {"type": "system", "subtype": "compact_boundary"},
         *(use("c", "m3", 0), result("c", "The user doesn't want to proceed with this tool use.", failed=True)),
     ]

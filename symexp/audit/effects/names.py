@@ -1,6 +1,7 @@
 """The effect that the name of a tool, a script or a subcommand suggests."""
 
 import re
+import unicodedata
 from functools import lru_cache
 from itertools import pairwise
 
@@ -56,7 +57,7 @@ _CHECK_SCRIPT = re.compile(r"(?<![a-z])((run|unit|py|doc)?test(s|ing)?(?![a-z])|
 @lru_cache(maxsize=4096)
 def words_of(name: str) -> tuple[str, ...]:
     """Without the server's name, which clients put in front."""
-    own = name[:200].rpartition("__")[2]
+    own = unicodedata.normalize("NFKC", name[:200]).rpartition("__")[2]
     return tuple(word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", own))
 
 

@@ -31,7 +31,7 @@ class _Input(anyio.AsyncFile[str]):
 
     @classmethod
     def of_process(cls) -> "_Input":
-        return cls(open(sys.stdin.fileno(), encoding="utf-8", errors="replace", closefd=False))  # noqa: SIM115
+        return cls(open(sys.stdin.fileno(), encoding="utf-8", errors="replace", closefd=False))
 
     async def readline(self, size: int = -1) -> str:
         line: Future[str] = Future()

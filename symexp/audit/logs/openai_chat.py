@@ -35,7 +35,7 @@ def start(wrapper: Record) -> Builder:
 
 
 def add_message(builder: Builder, message: Record, log: Log) -> None:
-    role, content = word(message.get("role")), message.get("content")
+    role, content = word(message.get("role")).strip().lower(), message.get("content")
     if role == "user":
         builder.user(content)
     elif role == "assistant":
