@@ -52,7 +52,7 @@ def score(
         out = out.expanduser()
         added, total = _store(scorer, Folder(out.absolute()))
         tell(
-            f"Stored {added:,} episodes in {out}"
+            f"Stored {added:,} episode{'s' * (added != 1)} in {out}"
             + (f"; {total - added:,} were there already." if added < total else ".")
         )
         tell(f"Next: symexp analyze {shlex.quote(str(out))}" + (" --rule paper" if rule is Rule.PAPER else ""))

@@ -129,7 +129,7 @@ def test_stored_runs_accumulate_and_none_is_lost_or_doubled(cli):
     assert "Stored 3 episodes" in cli(*score).err
     assert "Stored 0 episodes in out; 3 were there already" in cli(*score).err
     save("t.jsonl", [{**runs[0], "moves": "DU" * 20}])
-    assert "Stored 1 episodes" in cli(*score).err
+    assert "Stored 1 episode " in cli(*score).err
     episodes = table("episodes", "out")
     assert (table("steps", "out").height, episodes["cost"].null_count()) == (episodes["steps"].sum(), 4)
     (system,) = cli.json("analyze", "out")[0]["systems"]

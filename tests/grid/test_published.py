@@ -63,12 +63,14 @@ def test_score_reproduces_all_400_means(cli, reference_data, maps, published):
     assert ours == pytest.approx(published, abs=1e-9, rel=0)
 
 
+@pytest.mark.slow
 def test_the_paper_rule_reproduces_only_some(cli, reference_data, maps, published):
     ours = scored_means(cli, reference_data, maps, published, "paper")
     gaps = [abs(ours[key] - mean) for key, mean in published.items() if key[2].endswith("_error")]
     assert (len(gaps), sum(gap <= 1e-9 for gap in gaps), round(max(gaps), 2)) == (240, 164, 0.12)
 
 
+@pytest.mark.slow
 def test_analyze_gives_the_published_means_of_stored_trajectories(cli, reference_data, published):
     files = (reference_data / f"{name}-v2.jsonl.gz" for name in ("maps", "trajectories"))
     assert cli("score", *files, "--out", "theirs").code == 0

@@ -62,6 +62,7 @@ def test_waits_grow_with_jitter_and_honour_retry_after(cli, provider, waits):
     assert 400 < waits[9] <= 601
 
 
+@pytest.mark.slow
 def test_when_retries_run_out_the_episode_is_left_out_counted_and_continued(cli, provider):
     sweep = ["-m", "agent=llm,llm_memory", *provider.model("model.retries=2")]
     provider.answer = lambda call: Http(500) if call.step == 3 and "Memory:" in str(call.body) else good_player(call)
@@ -185,6 +186,7 @@ def test_an_outage_pauses_the_model_and_uses_no_retries(cli, provider, monkeypat
     assert ("Run the same command again" in result.err) != returns
 
 
+@pytest.mark.slow
 def test_concurrency_falls_under_rate_limits(cli, provider):
     refused = []
 

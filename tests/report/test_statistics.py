@@ -84,6 +84,7 @@ def test_intervals_cover_92_to_98_percent_on_the_papers_design(skill, graph_spre
 
 
 @pytest.mark.parametrize("task", TASKS)
+@pytest.mark.slow
 def test_intervals_cover_the_rewards_of_the_scripted_agents(task):
     """Most have two modes, and a small sample can miss one."""
     rng = np.random.default_rng(0)

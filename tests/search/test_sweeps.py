@@ -118,6 +118,7 @@ def test_a_killed_sweep_resumes_without_repeating_a_finished_call(cli, provider)
     assert_same_results(OUT, "unbroken")
 
 
+@pytest.mark.slow
 def test_a_dry_run_brackets_what_a_search_sweep_uses(cli, provider):
     provider.answer = searching_player
     sweep = ("-m", ALL_TASKS, "agent=llm,llm_summary", "agent.splits=1,3", "env.queries=12", *provider.model())
@@ -198,6 +199,7 @@ def test_no_law_comes_with_its_reason():
     assert "both successes and failures" in fit_power_law(*np.array([[0.2, 0.5, 1], [0, 0, 0], [9, 9, 9]]))
 
 
+@pytest.mark.slow
 def test_exports_show_the_queries(cli):
     cli.run("-m", ALL_TASKS, "agent=explore_exploit", "agent.splits=2", "env.queries=6", "export=gif,json")
     for task in TASKS:

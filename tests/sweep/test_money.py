@@ -31,6 +31,7 @@ def line_of(text, start):
 
 
 @pytest.mark.parametrize("concurrency", [1, 8])
+@pytest.mark.slow
 def test_the_cap_holds_across_runs_and_can_be_raised(cli, provider, concurrency):
     sweep = [*SWEEP, f"concurrency={concurrency}", *provider.model(*PRICES)]
     result = cli.run(*sweep, "max_cost=0.4", expect=1)

@@ -68,6 +68,7 @@ def journalled_replies():
     return sum(json.loads(line).get("event") == "reply" for line in lines)
 
 
+@pytest.mark.slow
 def test_results_are_unchanged_when_three_requests_in_ten_fail(cli, provider):
     sweep = [*SMALL, "env.alpha=2", *provider.model("model.timeout=1", "model.retries=30")]
     clean_run(cli, provider, *sweep)

@@ -68,11 +68,14 @@ def reasons(frame: pl.DataFrame) -> list[Plot]:
 
 
 def _panels(rows: Sequence[Row]) -> list[Panel]:
-    rates = [
-        Panel(f"{kind}_error", f"{kind.capitalize()} error", (0, upper_limit(rows, f"{kind}_error")))
-        for kind in ERROR_KINDS
-    ]
-    return [Panel("success", "Success", (0, 1), as_percent=True), *rates]
+    panels = [Panel("success", "Success", (0, 1), as_percent=True)]
+    for kind in ERROR_KINDS:
+        key, title = f"{kind}_error", f"{kind.capitalize()} error"
+        if any(row[key] is not None for row in rows):
+            panels.append(Panel(key, title, (0, upper_limit(rows, key))))
+        else:
+            panels.append(Panel(key, f"{title}\n(no such step)", (0, 1)))
+    return panels
 
 
 def _draw_reasons(rows: Sequence[Row], most: float) -> Figure:
