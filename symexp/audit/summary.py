@@ -11,7 +11,7 @@ from symexp.audit.findings import MEANINGS, Fault
 from symexp.audit.result import Audit, FindingResult
 from symexp.audit.tables import auc_table, comparisons
 from symexp.audit.trace import Status
-from symexp.core.terminal import some_of
+from symexp.core.terminal import counted, some_of
 
 _MOST_EXAMPLES = 3
 _MOST_REFUSALS = 10
@@ -30,10 +30,6 @@ class Headline(NamedTuple):
     examples: list[Example]
 
 
-def several(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def step_list(steps: Sequence[int]) -> str:
     if len(steps) > 4 or (len(steps) > 2 and steps[-1] - steps[0] == len(steps) - 1):
         return f"steps {steps[0]}–{steps[-1]}"
@@ -43,8 +39,8 @@ def step_list(steps: Sequence[int]) -> str:
 def scope(audited: Audited) -> str:
     audits = audited.audits
     calls = [call for audit in audits for call in audit.calls]
-    files = several(len({audit.source for audit in audits}), "file")
-    text = f"{several(len(audits), 'trace')} with {several(len(calls), 'call')}, from {files}."
+    files = counted(len({audit.source for audit in audits}), "file")
+    text = f"{counted(len(audits), 'trace')} with {counted(len(calls), 'call')}, from {files}."
     if unknown := Counter(
         one.tool for one in calls if one.effect is Effect.UNKNOWN and one.status is not Status.REJECTED
     ):
@@ -65,7 +61,7 @@ def headlines(audits: Sequence[Audit]) -> Iterator[Headline]:
         ]
         examples.sort(key=lambda one: (one.audit.success is not False, -len(one.finding.steps)))
         if examples:
-            share = f"{len(examples):,} of {several(len(audits), 'trace')} ({len(examples) / len(audits):.1%})"
+            share = f"{len(examples):,} of {counted(len(audits), 'trace')} ({len(examples) / len(audits):.1%})"
             yield Headline(fault, f"in {share} the agent {MEANINGS[fault]}.", examples[:_MOST_EXAMPLES])
 
 
@@ -74,8 +70,8 @@ def replay_summary(audits: Sequence[Audit]) -> str | None:
         return None
     rules = Counter(refusal.rule for audit in audits for refusal in audit.refusals or ())
     stopped = sum(bool(audit.refusals) for audit in audits)
-    traces = several(len(audits), "trace")
-    text = f"The policy would have refused {several(rules.total(), 'call')} in {stopped:,} of {traces}"
+    traces = counted(len(audits), "trace")
+    text = f"The policy would have refused {counted(rules.total(), 'call')} in {stopped:,} of {traces}"
     text += f" ({', '.join(f'{rule} {times:,}' for rule, times in rules.most_common())})." if rules else "."
     for success, noun in ((True, "successes"), (False, "failures")):
         if known := [audit for audit in audits if audit.success is success]:

@@ -11,7 +11,7 @@ import polars as pl
 
 from symexp.core.errors import StorageError, UsageError
 from symexp.core.formats import read_formats
-from symexp.core.terminal import printable, tell
+from symexp.core.terminal import counted, printable, tell
 from symexp.report.data.episodes import episodes_in, load_episodes, stem_of
 from symexp.report.data.results import Results, load_results
 from symexp.report.data.selection import select
@@ -75,7 +75,7 @@ class LiveExport:
 
 def _export_all(results: Results, formats: Collection[str], folder: Path) -> list[Path]:
     total = results.episodes.height
-    tell(f"Exporting {total:,} episode{'s' * (total > 1)} as {', '.join(formats)}.")
+    tell(f"Exporting {counted(total, 'episode')} as {', '.join(formats)}.")
     files: list[Path] = []
     next_word = time.monotonic() + _PROGRESS_SECONDS
     for done, episode in enumerate(load_episodes(results), 1):

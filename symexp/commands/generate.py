@@ -13,7 +13,7 @@ from symexp.config.sweeps import expand
 from symexp.core.digest import digest
 from symexp.core.errors import StorageError, UsageError
 from symexp.core.output_files import safe_name, write_files
-from symexp.core.terminal import printable
+from symexp.core.terminal import counted, printable
 from symexp.grid.file_cell import FileCell
 from symexp.grid.task import GridTask
 from symexp.sweep.plan import checked_seed
@@ -43,7 +43,7 @@ def generate(overrides: Sequence[str], config_dir: Path | None) -> int:
         write_files(files)
     except StorageError as error:
         raise UsageError(str(error)) from None
-    print(printable(f"Wrote {len(records):,} world{'s' * (len(records) > 1)} to {out}"))
+    print(printable(f"Wrote {counted(len(records), 'world')} to {out}"))
     print(printable(f"Next: python -m symexp.run env=custom/file {shlex.quote(f'env.path={out}')} agent=oracle"))
     return 0
 

@@ -13,7 +13,7 @@ from symexp import __version__
 from symexp.core.digest import digest
 from symexp.core.errors import UsageError
 from symexp.core.status import Status
-from symexp.core.terminal import printable, tell
+from symexp.core.terminal import counted, printable, tell
 from symexp.grid.env import GridEnv
 from symexp.grid.file_cell import FileCell
 from symexp.grid.files.maps import read_maps, stem
@@ -52,7 +52,7 @@ def score(
         out = out.expanduser()
         added, total = _store(scorer, Folder(out.absolute()))
         tell(
-            f"Stored {added:,} episode{'s' * (added != 1)} in {out}"
+            f"Stored {counted(added, 'episode')} in {out}"
             + (f"; {total - added:,} were there already." if added < total else ".")
         )
         tell(f"Next: symexp analyze {shlex.quote(str(out))}" + (" --rule paper" if rule is Rule.PAPER else ""))

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from symexp.core.errors import UsageError
-from symexp.core.terminal import some_of
+from symexp.core.terminal import counted, some_of
 from symexp.grid.metric import Rule
 from symexp.report.data.groups import group
 from symexp.report.data.keys import find_key
@@ -64,7 +64,7 @@ class Analysis:
         episodes, question = self.results.episodes, self.question
         systems = len({label for study in self.studies for label in study.grouped.episodes["system"].unique()})
         worlds = episodes.select(pl.coalesce("layout_id", "world_id")).n_unique()
-        counts = [_counted(episodes.height, "episode"), _counted(systems, "system"), _counted(worlds, "world")]
+        counts = [counted(episodes.height, "episode"), counted(systems, "system"), counted(worlds, "world")]
         where = f" where {' and '.join(question.where)}" if question.where else ""
         return (
             "{} of {} on {}".format(*counts)
@@ -137,7 +137,3 @@ def _need_episodes(results: Results, fitting: str) -> None:
             f"{folders} holds no finished episode{fitting} ({results.missing.height:,} planned, "
             f"{results.missing['failed_tries'].sum():,} failed tries), so nothing can be computed. {advice}"
         )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

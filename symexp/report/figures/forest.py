@@ -32,6 +32,11 @@ def forest(name: str, description: str, rows: Sequence[Row], panels: Sequence[Pa
     return paged(name, description, rows, draw, PAGE_LINES, lambda row: row_lines(row["label"]))
 
 
+def labelled(row: Row, name: str) -> Row:
+    """For a system's row, which says so if its sweep is unfinished."""
+    return {**row, "label": wrapped(name + " (unfinished)" * (row["episodes"] < row["planned"]), LABEL_WIDTH)}
+
+
 def upper_limit(rows: Sequence[Row], key: str) -> float:
     """The same for all pages, so that they can be read side by side."""
     values = [abs(row[key + end]) for row in rows for end in ("", "_low", "_high") if row.get(key + end) is not None]

@@ -108,14 +108,18 @@ def paged(
         if not pages or sum(map(size, pages[-1])) + size(item) > room:
             pages.append([])
         pages[-1].append(item)
-    if len(pages) == 1:
-        return [Plot(name, description, partial(draw, pages[0]))]
+    return numbered(name, description, [partial(draw, page) for page in pages])
+
+
+def numbered(name: str, description: str, parts: Sequence[Callable[[], Figure]]) -> list[Plot]:
+    if len(parts) == 1:
+        return [Plot(name, description, parts[0])]
     rest = " The rest are in the table; choose others with --where."
     return [
         Plot(
             f"{name}_{number}",
-            f"{description} Part {number} of {len(pages)}." + rest * (number == MOST_PAGES < len(pages)),
-            partial(draw, page),
+            f"{description} Part {number} of {len(parts)}." + rest * (number == MOST_PAGES < len(parts)),
+            draw,
         )
-        for number, page in enumerate(pages[:MOST_PAGES], 1)
+        for number, draw in enumerate(parts[:MOST_PAGES], 1)
     ]

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from symexp.report.figures.curves import curves
-from symexp.report.figures.forest import LABEL_WIDTH, PAGE_LINES, Panel, Row, forest, upper_limit
+from symexp.report.figures.forest import LABEL_WIDTH, PAGE_LINES, Panel, Row, forest, labelled, upper_limit
 from symexp.report.figures.style import (
     BLACK,
     BLUE,
@@ -31,10 +31,7 @@ _REASON_COLOURS = dict(zip(REASONS, (BLACK, ORANGE, BLUE, GREEN, PINK), strict=T
 
 
 def systems(frame: pl.DataFrame) -> list[Plot]:
-    rows = [
-        {**row, "label": wrapped(row["system"] + " (unfinished)" * (row["episodes"] < row["planned"]), LABEL_WIDTH)}
-        for row in frame.to_dicts()
-    ]
+    rows = [labelled(row, row["system"]) for row in frame.to_dicts()]
     return forest("systems", "Each system over all its cells, with 95% intervals.", rows, _panels(rows))
 
 

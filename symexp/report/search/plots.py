@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from symexp.report.figures.curves import curves
-from symexp.report.figures.forest import LABEL_WIDTH, Panel, Row, forest, upper_limit
-from symexp.report.figures.style import MOST_PAGES, wrapped
+from symexp.report.figures.forest import Panel, Row, forest, labelled, upper_limit
+from symexp.report.figures.style import numbered, wrapped
 from symexp.report.search.rewards import BASELINE
 from symexp.report.search.scaling import Scaling
 from symexp.report.sections import Plot
@@ -76,26 +76,8 @@ def _by_cell(name: str, description: str, frame: pl.DataFrame, x_title: str, as_
             Panel(str(number), wrapped(cell, _TITLE_WIDTH), (0, 1), as_percent) for number, cell in enumerate(shown)
         ]
         plots += curves(name, description, rows, Panel("x", x_title, (0, max(rows["x"]))), panels)
-    if len(plots) == 1:
-        return plots
-    rest = " The rest are in the table; choose others with --where."
-    return [
-        Plot(
-            f"{name}_{number}",
-            f"{description} Part {number} of {len(plots)}." + rest * (number == MOST_PAGES < len(plots)),
-            plot.draw,
-        )
-        for number, plot in enumerate(plots[:MOST_PAGES], 1)
-    ]
+    return numbered(name, description, [plot.draw for plot in plots])
 
 
 def _labelled(frame: pl.DataFrame) -> list[Row]:
-    return [
-        {
-            **row,
-            "label": wrapped(
-                f"{row['cell']}: {row['system']}" + " (unfinished)" * (row["episodes"] < row["planned"]), LABEL_WIDTH
-            ),
-        }
-        for row in frame.to_dicts()
-    ]
+    return [labelled(row, f"{row['cell']}: {row['system']}") for row in frame.to_dicts()]
