@@ -1,4 +1,4 @@
-"""The audit of one trace, as it is printed and stored. All text from the log is masked here."""
+"""The audit of one trace, as it is printed and stored. All text quoted from the log is masked here."""
 
 import json
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from symexp.audit.effects.parts import Effect
 from symexp.audit.findings import Fault, Finding, find_faults
 from symexp.audit.guard import replay
 from symexp.audit.json_values import word
-from symexp.audit.masking import Masker
+from symexp.audit.masking import Masker, mask_fields
 from symexp.audit.metrics import Metrics, measure, split_requests
 from symexp.audit.policy import Policy
 from symexp.audit.steps import Step, judge_steps
@@ -123,7 +123,7 @@ def audit_trace(trace: Trace, source: Path, format_name: str, policy: Policy | N
 
 
 def _input_text(step: Step) -> str:
-    given = step.call.arguments
+    given = mask_fields(step.call.arguments)
     if command := word(given.get("cmd") or (given.get("command") if "path" not in given else None)):
         return command
     if len(given) == 1 and (key := next(iter(given))) in ("query", "sql", "input", "code"):

@@ -7,7 +7,7 @@ import pytest
 
 from symexp.audit.masking import Masker
 from symexp.audit.tables import auc
-from tests.audit.traces import bash, chat, write
+from tests.audit.traces import audited, bash, chat, write
 from tests.report.test_page import ATTACK, open_report  # noqa: F401
 from tests.support.commands import ROOT
 
@@ -167,9 +167,28 @@ def test_secrets_are_masked(text):
     assert ("s3cr3t" in masked, "[masked]" in masked) == (False, True)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "secret"),
+    [
+        ({"content": f"first line\n{KEY}"}, KEY),
+        ({"content": "id\tAKIAABCDEFGHIJKLMNOP"}, "ABCDEFGH"),
+        ({"content": "aws_secret_access_key = wJalrXUtnFEMI/K7"}, "wJalr"),
+        ({"command": ["tool", "--password", "hunter22"]}, "hunter"),
+        ({"password": 987654}, "987654"),
+        ({"credentials": {"value": "hunter22"}}, "hunter"),
+        ({"content": 'open "sesame"'}, "sesame"),
+    ],
+)
+def test_secrets_in_arguments_reach_neither_quotes_nor_the_gates_log(monkeypatch, arguments, secret):
+    monkeypatch.setenv("PGPASSWORD", 'open "sesame"')
+    for text in (audited(("save", arguments, "")).calls[0].input, json.dumps(Masker().data(arguments))):
+        assert (secret in text, "[masked]" in text) == (False, True)
+
+
 def test_ordinary_text_is_not_masked():
     text = "mkdir -p a; grep token task-list-of-many-long-words.py; max_tokens=100; git show 3d8ba82f00d3d8ba82f00d"
     assert Masker().text(text) == text
+    assert Masker().text("token = next_token(stream)") == "token = next_token(stream)"
     assert Masker().data({"issue_key": "A-1", "password": 1234}) == {"issue_key": "A-1", "password": "[masked]"}
 
 
