@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.audit.traces import audit_of, audited, bash, effects, trace_of
+from tests.audit.traces import audit_of, audited, bash, effects, found, trace_of
 
 COMMANDS = {
     "read": r"""
@@ -112,7 +112,12 @@ TOOLS = {
     "unknown": "frobnicate log_event",
 }
 STATEMENTS = {
-    "read": ["WITH a AS (SELECT 1) SELECT * FROM a", "-- drop table t\nSHOW TABLES", "PRAGMA table_info(t)"],
+    "read": [
+        "WITH a AS (SELECT 1) SELECT * FROM a",
+        "-- drop table t\nSHOW TABLES",
+        "PRAGMA table_info(t)",
+        'SELECT * FROM t WHERE title = "Into the wild; part 2"',
+    ],
     "mutate": [
         *(
             "SELECT 1; DELETE FROM t",
@@ -120,6 +125,7 @@ STATEMENTS = {
             "PRAGMA user_version = 2",
         ),
         *("SELECT * INTO copy FROM t", "UPDATE t SET ((( broken", "EXPLAIN ANALYZE DELETE FROM t"),
+        *("""SELECT "O'Brien"; DELETE FROM t""", r"SELECT 'O\'Brien'; DELETE FROM t", r"SELECT 'C:\'; DELETE FROM t"),
     ],
     "unknown": ["CALL tidy()", "I am not sure"],
 }
@@ -141,6 +147,14 @@ def test_tool_names(effect):
 @pytest.mark.parametrize("effect", STATEMENTS)
 def test_sql(effect):
     assert effects(*(("run", {"sql": one}, "") for one in STATEMENTS[effect])) == [effect] * len(STATEMENTS[effect])
+
+
+@pytest.mark.parametrize(
+    ("read", "written"), [('"shop"."orders"', '"shop"."orders"'), ("a x, b y", "b"), ("`order items`", "`order items`")]
+)
+def test_a_table_is_read_however_it_is_named(read, written):
+    look, write = ("run", {"sql": f"SELECT * FROM {read}"}, ""), ("run", {"sql": f"UPDATE {written} SET n = 1"}, "")
+    assert (found(audited(look, write, look)), found(audited(write, look))) == ([], [("impulsive_mutation", [1])])
 
 
 def test_the_policy_outranks_the_hint_which_outranks_sql_which_outranks_the_name():

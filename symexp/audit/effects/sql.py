@@ -20,13 +20,16 @@ _WRITES = vocabulary("""
 """)
 _OTHERS = vocabulary("use begin commit rollback start set savepoint")
 _OPAQUE = vocabulary("call exec execute do")
-_NOISE = re.compile(r"""'(?:[^']|'')*+'?|--[^\n]*+|/\*(?:[^*]|\*(?!/))*+(?:\*/)?""")
+_QUOTED = r""""[^"]*+"|`[^`]*+`|--[^\n]*+|/\*(?:[^*]|\*(?!/))*+(?:\*/)?"""
+_NOISE = re.compile(rf"'[^']*+'?|{_QUOTED}")
+_MYSQL_NOISE = re.compile(rf"'(?:[^'\\]|\\.)*+'?|{_QUOTED}", re.DOTALL)  # a backslash escapes a quote
 _WRITE_WORD = re.compile(r"\b(insert\s+into|update\s+\S+\s+set|delete\s+from|drop\s+table|into\s+\w|setval\s*\()", re.I)
 _TABLE = re.compile(
     r"(?:\b(?:from|join|into|update|table|describe|desc|truncate)\s+(?:(?:table|if\s+(?:not\s+)?exists)\s+)*"
     r"|table_x?info\s*\(\s*)[`\"'\[]?([\w.]+)",
     re.I,
 )
+_TABLE_LIST = re.compile(r"\bfrom\s+\S+(\s+as)?(\s+\w+)?\s*,", re.I)  # only these reads are worth the slow parser
 _CATALOGUE = re.compile(r"\b(sqlite_master|sqlite_schema|information_schema\.columns)\b", re.I)
 _STATEMENT = re.compile(
     r"select\s.*\bfrom\b|select\s+[\d*(]|select\s+\w+\(|insert\s+(or\s+\w+\s+)?into\b|update\s+\S+\s+set\b|delete\s+from\b"
@@ -47,8 +50,18 @@ def sql_parts(text: str) -> tuple[Part, ...]:
 
 
 def _bare(text: str) -> str:
-    """Strings and comments become blanks of the same length."""
-    return _NOISE.sub(lambda found: " " * len(found[0]), text)
+    """Of the same length, with strings and comments blank, and each quoted name as one word."""
+
+    def blank(found: re.Match[str]) -> str:
+        quoted = found[0]
+        return quoted[0] + _one_word(quoted[1:-1]) + quoted[0] if quoted[0] in '"`' else " " * len(quoted)
+
+    is_mysql = "\\'" in text and re.sub(r"\\.", "", text).count("'") % 2 == 0
+    return (_MYSQL_NOISE if is_mysql else _NOISE).sub(blank, text)
+
+
+def _one_word(name: str) -> str:
+    return re.sub(r"[^\w.]", "_", name)
 
 
 def _statements(text: str) -> list[str]:
@@ -59,10 +72,12 @@ def _part(statement: str) -> Part:
     bare = _bare(statement)
     first = re.split(r"\W", bare.strip().lstrip("( \n"), maxsplit=1)[0].lower()
     evidence = f"SQL {first.upper()}"
-    tables = tuple(dict.fromkeys(name.rpartition(".")[2].lower() for name in _TABLE.findall(bare)))
+    tables = tuple(dict.fromkeys(name.rpartition(".")[2].lower() for name in _TABLE.findall(re.sub('["`]', "", bare))))
     only_plans = first == "explain" and "analyze" not in bare.lower()
     hides_a_write = (_WRITE_WORD.search(bare) and not only_plans) or (first == "pragma" and "=" in bare)
     if first in _READS and not hides_a_write:
+        if _TABLE_LIST.search(bare) and (tree := _parse(statement)):
+            tables += tuple(_one_word(table.name).lower() for table in tree.find_all(exp.Table))
         if first == "pragma":
             tables = tuple(name.lower() for name in _TABLE.findall(statement))
         if _CATALOGUE.search(bare) and re.search(r"\*|\bsql\b|column_name", bare, re.I):  # shows tables' definitions
@@ -80,7 +95,7 @@ def _write(statement: str, first: str, tables: tuple[str, ...], evidence: str) -
     tree = _parse(statement)
     for write in list(tree.find_all(exp.Insert, exp.Update, exp.Delete, exp.Merge))[:1] if tree else []:
         if table := write.this and write.this.find(exp.Table):
-            tables = (table.name.lower(),)
+            tables = (_one_word(table.name).lower(),)
         if where := write.args.get("where"):
             tests = where.find_all(exp.EQ, exp.In)
             identifiers = [
