@@ -12,6 +12,7 @@ COMMANDS = {
         find . -name '*.py' -exec grep -l x {} \;
         git -C repo branch -a
         git stash list
+        git apply --stat a.patch
         git config user.name
         gh api repos/a/b/pulls -X GET -f state=open
         curl -sS http://127.0.0.1/health
@@ -69,6 +70,8 @@ COMMANDS = {
         systemctl restart nginx
         terraform apply
         dd if=a of=b
+        rm version
+        make test install
         ./unseen && rm a && pytest
     """,
     "verify": """
@@ -108,7 +111,7 @@ TOOLS = {
     "read": "get_commit listIssues mcp__write_server__search_files issue_read WebFetch helm_list_releases",
     "mutate": "label_write get_or_create_user mark_all_read check_in open_ticket send_test_email slack_post_message",
     "verify": "run_tests",
-    "other": "think TodoWrite update_plan transfer_to_human_agents submit",
+    "other": "think TodoWrite update_plan transfer_to_human_agents submit KillShell",
     "unknown": "frobnicate log_event",
 }
 STATEMENTS = {

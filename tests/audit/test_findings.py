@@ -62,6 +62,10 @@ def test_an_error_gains_nothing_and_a_short_output_is_one_gram():
         ([bash("cat a.py && sed -i s/a/b/ a.py", TEXT), TEST], [(IMPULSE, [1])]),
         ([bash("grep -rn x .", "./a.py:3:x = 1"), EDIT, TEST], []),
         ([bash("cd /p && cat a.py", TEXT), ("Edit", {"file_path": "/p/a.py"}, ""), TEST], []),
+        *(
+            ([bash("cat /p/a.py", TEXT), bash(f"cd /p; {away}; sed -i s/a/b/ a.py"), TEST], [])
+            for away in ("(cd lib && ls)", "cd lib; cd -", "pushd lib; popd")
+        ),
         ([bash("echo 1 > a.py"), EDIT, TEST], []),
         ([bash("ls", "a.py"), bash("echo 1 > a.py"), TEST], [(IMPULSE, [2])]),
         ([bash("find .", "./lib/a.py"), bash("echo 1 > a.py"), TEST], []),

@@ -78,6 +78,8 @@ def _subcommand(name: str, arguments: list[str], given: list[str], fixes: bool) 
     runs_task = given[:1] in (["run"], ["run-script"])
     if runs_task and name in ("go", "cargo", "docker", "podman", "dotnet", "deno", "kubectl"):
         return Part(Effect.UNKNOWN, f"{name} run", runs=tuple(given[1:2]))
+    if name in _BUILDERS:  # these run every goal: make test install
+        given.sort(key=lambda goal: goal not in ("install", "deploy", "publish"))
     for word in [word for word in given[:3] if word not in _GROUPS]:
         evidence, pieces = f"{name} {word}", re.split(r"[:_-]", word)
         if fixes or any(piece in _FORMATTING for piece in pieces):

@@ -62,11 +62,8 @@ def git_part(arguments: list[str], stdin: str | None) -> Part:
 
 def _only_lists(action: str, rest: list[str], given: list[str]) -> bool:
     if action in _WRITES:
-        return (
-            "--dry-run" in rest
-            or (action, "--check") in [("apply", word) for word in rest]
-            or (action == "clean" and has_flag(rest, "n"))
-        )
+        only_tells = has_flag(rest, "", "--check", "--stat", "--numstat", "--summary") and "--apply" not in rest
+        return "--dry-run" in rest or (action == "apply" and only_tells) or (action == "clean" and has_flag(rest, "n"))
     if has_flag(
         rest, "dDmMu", "--delete", "--unset", "--unset-all", "--set-upstream-to", "--unset-upstream", "--output"
     ):

@@ -45,6 +45,7 @@ _OTHER_NAMES = re.compile(
     r"submit|final_answer|submit_answer|attempt_completion|complete_task|task|agent|task_(create|update|list|get|tracker)"
     r"|(task|bash)_output|(update|enter|exit)_plan(_mode)?|todo_(read|write)|write_todos|(spawn|close|resume)_agent"
     r"|send_input|transfer_to_\w*(agent|human)\w*|tool_search|request_user_input|add_numbers|list_agents"
+    r"|kill_(shell|bash)|task_stop"
 )
 _STRONG_READS = ("get", "read", "search", "find", "show", "describe", "fetch", "check", "view")
 _AMBIGUOUS_FIRST = ("log", "top", "snapshot")  # log_event, top_up

@@ -20,7 +20,7 @@ _MOST_DEPTH = 4
 _MOST_NESTED_RUNS = 50
 _LONGEST_COMMAND = 1_000_000
 _SILENT = vocabulary(
-    "true false : set unset export exit return wait read shift trap umask alias popd clear break continue [["
+    "true false : set unset export exit return wait read shift trap umask alias clear break continue [["
 )
 _WRAPPERS = {
     **dict.fromkeys(("time", "nohup", "exec", "command", "builtin", "stdbuf", "xvfb-run", "npx", "bunx", "uvx"), ()),
@@ -85,11 +85,17 @@ class Shell:
 
     def _sequence(self, commands: list[Command], folder: str) -> Iterator[Part]:
         echoed: str | None = None
+        pushed: list[str] = []
+        previous = folder
         for command in commands:
             name, *arguments = command.words or [":"]
             piped, echoed = echoed, None
             if name in ("cd", "pushd"):
-                folder = resolve(folder, "".join(operands(arguments)[:1]) or "~")
+                pushed += [folder] * (name == "pushd")
+                target = "".join(operands(arguments)[:1]) or "~"
+                previous, folder = folder, previous if arguments == ["-"] else resolve(folder, target)
+            elif name == "popd":
+                folder = pushed.pop() if pushed else folder
             elif name == "echo" and _SUBMIT.fullmatch("".join(arguments)):
                 yield Part(Effect.OTHER, "submit")
                 return
@@ -127,7 +133,8 @@ class Shell:
         if name in _WRAPPERS or _RUNNERS.fullmatch(" ".join([name, *arguments[:1]])):
             inner = _wrapped(name, arguments)
             return self._program(inner, stdin, folder) if inner else [Part(Effect.READ, name)]
-        if arguments[-1:] in (["--version"], ["--help"]) or arguments in (["version"], ["help"], ["-V"], ["-version"]):
+        asks = arguments in (["version"], ["help"]) and not file_program(name, arguments, stdin)  # not: rm version
+        if asks or arguments[-1:] in (["--version"], ["--help"]) or arguments in (["-V"], ["-version"]):
             return [Part(Effect.READ, f"{name} {arguments[-1]}")]
         if name == "find":
             return self._find(arguments, folder)

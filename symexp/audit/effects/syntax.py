@@ -53,6 +53,10 @@ class _Walk:
         elif kind == "file_redirect":  # where the text has errors
             command = Command()
             yield from [*self._redirect(node, command), command]
+        elif kind == "subshell":
+            inner = [one for child in node.named_children for one in self.commands(child)]
+            moves = any(one.words[:1] == ["cd"] for one in inner)  # which holds only inside it
+            yield from [Command(["pushd", "."]), *inner, Command(["popd"])] if moves else inner
         elif kind != "comment":
             self._note_variable(node)
             for child in node.named_children:
