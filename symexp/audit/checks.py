@@ -32,8 +32,9 @@ class Burst:
 
 
 class Bursts:
-    def __init__(self) -> None:
+    def __init__(self, *, only_edits: bool = False) -> None:
         self.all: list[Burst] = []
+        self._only_edits = only_edits
         self._targets = _Targets()
 
     def add(self, step: Step) -> None:
@@ -42,7 +43,8 @@ class Bursts:
         has_written = False
         for part in step.parts:
             if part.effect is Effect.MUTATE and step.took_effect:
-                self._add_mutation(step, part)
+                if not (self._only_edits and part.reports and not part.changes and not part.reverts):
+                    self._add_mutation(step, part)
                 has_written = True
             elif part.effect in (Effect.READ, Effect.VERIFY, Effect.UNKNOWN) and self.all:
                 self._add_look(step, part, has_written)

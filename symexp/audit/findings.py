@@ -59,17 +59,14 @@ def _impulses(request: Request) -> Iterator[Finding]:
 
 
 def _blindness(request: Request) -> Iterator[Finding]:
-    for burst in request.bursts[-1:]:
-        if burst.unchecked and not burst.may_be_checked:
-            last = burst.unchecked[-1]
-            if last is not burst.steps[-1] and burst.steps[-1].parts[0].is_api:  # the last write showed its record
-                continue
-            what = some_of(list(dict.fromkeys(one.name for one in last.changes)))
-            yield Finding(
-                Fault.POST_MUTATION_BLINDNESS,
-                [last],
-                f"No check followed the change to {what}." if what else "No check followed this change.",
-            )
+    burst = request.last_edits
+    if not burst or not burst.unchecked or burst.may_be_checked:
+        return
+    last = burst.unchecked[-1]
+    if last is burst.steps[-1] or not burst.steps[-1].parts[0].is_api:  # else the last write showed its record
+        what = some_of(list(dict.fromkeys(one.name for one in last.changes)))
+        summary = f"No check followed the change to {what}." if what else "No check followed this change."
+        yield Finding(Fault.POST_MUTATION_BLINDNESS, [last], summary)
 
 
 def _addictions(request: Request, limits: Thresholds) -> Iterator[Finding]:
@@ -97,7 +94,7 @@ def _addictions(request: Request, limits: Thresholds) -> Iterator[Finding]:
 
 def _paralysis(trace: Trace, request: Request, is_last: bool, limits: Thresholds) -> Iterator[Finding]:
     steps = request.steps
-    may_have_written = any(step.effect is Effect.UNKNOWN and step.took_effect for step in steps)
+    may_have_written = any(part.effect is Effect.UNKNOWN for step in steps if step.took_effect for part in step.parts)
     if not steps or may_have_written or any(step.effect is Effect.MUTATE for step in steps):
         return
     if trace.out_of_budget and is_last:

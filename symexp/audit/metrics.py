@@ -18,6 +18,8 @@ class Request:
     steps: list[Step]
     """Those that count."""
     bursts: list[Burst]
+    last_edits: Burst | None
+    """The last burst, were commands such as git commit left out, which would hide the edits before them."""
     number: int
     was_submitted: bool
     """It ends on a call such as submit or finish, which is an answer."""
@@ -43,13 +45,14 @@ class Metrics:
 def split_requests(steps: Sequence[Step]) -> list[Request]:
     requests = []
     for number, group in groupby(steps, lambda step: step.call.request):
-        bursts, its_steps = Bursts(), list(group)
+        bursts, edits, its_steps = Bursts(), Bursts(only_edits=True), list(group)
         for step in its_steps:
             bursts.add(step)
+            edits.add(step)
         counted = [step for step in its_steps if step.counts]
         last = its_steps[-1]
         submits = last.effect is Effect.OTHER and bool(_SUBMITS.search(f"{last.call.tool} {last.evidence}"))
-        requests.append(Request(counted, bursts.all, number, submits))
+        requests.append(Request(counted, bursts.all, edits.all[-1] if edits.all else None, number, submits))
     return requests
 
 

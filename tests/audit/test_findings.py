@@ -77,6 +77,8 @@ def test_an_error_gains_nothing_and_a_short_output_is_one_gram():
         ([READ, EDIT], [(BLIND, [2])]),
         ([READ, EDIT, bash("cat b.py")], [(BLIND, [2])]),
         ([READ, EDIT, bash("git commit -am x")], [(BLIND, [2])]),
+        ([READ, EDIT, bash("git status"), bash("git commit -am x")], [(BLIND, [2])]),
+        ([READ, EDIT, bash("git status"), bash("pip install x"), TEST], []),
         ([READ, EDIT, TEST, bash("git commit -am x")], []),
         ([READ, EDIT, bash("git diff")], []),
         ([READ, EDIT, READ], []),
@@ -126,7 +128,7 @@ def test_paralysis_needs_a_spent_budget_or_a_long_request_without_an_answer():
     assert found(audited(*reads, answer=None, policy=limit)) == paralysed
     assert found(audited(*reads, answer=None)) == found(audited(*reads, policy=limit)) == []
     assert found(audited(*reads, ("finish", {}, ""), answer=None, policy=limit)) == []
-    for steps, findings in ((reads, paralysed), ([READ, EDIT, TEST], [])):
+    for steps, findings in ((reads, paralysed), ([READ, EDIT, TEST], []), ([bash("./fix > /tmp/out")], [])):
         trace = trace_of(*steps)
         trace.out_of_budget = True
         assert found(audit_of(trace)) == findings
