@@ -55,6 +55,8 @@ class Guard:
         self._in_flight -= step.effect is Effect.MUTATE
         for change in step.changes if step.took_effect else ():
             self.knowledge.note_written(change, self.knowledge.exists(change, step.call))
+        if self._through_gate and step.call.status is Status.NO_RESULT and step.effect is not Effect.MUTATE:
+            return  # a cancelled read showed nothing; other logs may just leave results out
         self.knowledge.see(step.call, step.parts)
         self._bursts.add(step)
         del self._bursts.all[:-1]

@@ -2,6 +2,7 @@ from dataclasses import asdict
 
 import pytest
 
+from symexp.audit.trace import Status
 from tests.audit.traces import audit_of, audited, bash, found, trace_of
 
 TEXT = "one two three four five"
@@ -176,6 +177,12 @@ def test_replay_of_reading_first():
         GET, ("zap", {"which": "A17"}, ""), ("zap", {"which": "B2"}, ""), tools={"zap": {"target": "which"}}
     ) == [(3, "read_first")]
     assert refused(EDIT, scratch=["a.py"]) == []
+
+
+def test_a_read_that_was_cancelled_does_not_open_the_gate():
+    trace = trace_of(GET, CANCEL)
+    trace.through_gate, trace.calls[0].output, trace.calls[0].status = True, "", Status.NO_RESULT
+    assert [(one.step, one.rule) for one in audit_of(trace, {}).refusals] == [(2, "read_first")]
 
 
 def test_a_tool_may_write_a_whole_file_once_the_agent_knows_whether_it_is_there():
