@@ -56,7 +56,7 @@ def _bare(text: str) -> str:
         quoted = found[0]
         return quoted[0] + _one_word(quoted[1:-1]) + quoted[0] if quoted[0] in '"`' else " " * len(quoted)
 
-    is_mysql = "\\'" in text and re.sub(r"\\.", "", text).count("'") % 2 == 0
+    is_mysql = "\\'" in text and text.count("'") % 2 == 1
     return (_MYSQL_NOISE if is_mysql else _NOISE).sub(blank, text)
 
 
