@@ -15,7 +15,7 @@ from symexp.audit.logs.formats import READERS, read_log
 from symexp.audit.policy import Policy
 from symexp.core.errors import UsageError
 from tests.audit.samples import ASK, BAD, GOOD, SAMPLES
-from tests.audit.traces import bash, chat, write
+from tests.audit.traces import bash, chat, found, write
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +76,26 @@ def test_a_log_that_is_cut_off_is_read_up_to_there(name, packed):
     assert (reading.traces[0].cut_off, reading.traces[0].calls[0].output) == (True, GOOD)
 
 
+def test_a_cut_in_the_next_line_does_not_excuse_a_whole_run():
+    line = json.dumps(chat(bash("cat a.py"), bash("sed -i s/a/b/ a.py")))
+    Path("log").write_text(f"{line}\n{line[:40]}")
+    audited = audit_logs([Path("log")])
+    assert [found(audit) for audit in audited.audits] == [[("post_mutation_blindness", [2])]]
+    assert "cut off" in audited.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        *(SAMPLES[name] for name in ("openai_chat/bare", "openhands")),
+        SAMPLES["anthropic_messages"][0]["messages"],
+        SAMPLES["openai_responses"][0]["response"]["output"],
+    ],
+)
+def test_each_line_that_is_a_list_is_a_run(run):
+    assert read_log(write("two", run, run)).traces == read_log(write("one", run)).traces * 2
+
+
 def test_unknown_and_broken_lines_are_skipped_and_counted():
     lines = as_lines("claude_code").splitlines()
     lines[2:2] = ['{"type": "brand-new"}', '{"type": "brand-new"}', '{"type": "progress"}', '{"type": oops']
@@ -96,13 +116,14 @@ def test_half_a_character_is_no_obstacle():
     [
         (b" \n", "the file is empty"),
         (b'{"name": "settings"}', "no known format"),
+        (b'[{"name": "Ann", "role": "user"}]', "no known format"),
         (b'{\n "messages": [oops]}', "not valid JSON .* line 2"),
         (b"[" * 100_000, "nested more than 200 deep"),
         (b'{"a": 1}\n' + b'{"a":' * 100_000, "nested more than 200 deep"),
         (b"PK\x03\x04 and no more", "archive is damaged"),
         (b'{"symexp_gate_log": 2}', "newer symexp"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_bad_files_name_their_cause(data, message):
     with pytest.raises(UsageError, match=message):

@@ -42,6 +42,8 @@ READERS = {
     "openai_chat": openai_chat,
     "mcp_jsonrpc": mcp_jsonrpc,
 }
+# A line with one of these holds a whole run.
+_RUN_KEYS = ("messages", "history", "trajectory", "traj", "steps", "samples", "simulations", "responses_create_params")
 
 
 class Reading(NamedTuple):
@@ -58,12 +60,16 @@ def read_log(path: Path) -> Reading:
             traces = list(reader.read(log))
             if not traces:
                 raise log.place.error(f"it is in the {name} format, but holds no run.")
-            if log.cut_off:
+            if log.cut_off and (log.ends_in_part or not _ends_on_a_whole_run(log)):
                 _mark_cut(traces, name)
             return Reading(name, traces, _warnings(log))
     if log.cut_off:
         raise log.place.error("it is cut off before its format shows. Copy the file again.")
     raise log.place.error("it is in no known format of log. The formats are listed in docs/log-formats.md.")
+
+
+def _ends_on_a_whole_run(log: Log) -> bool:
+    return bool(log.lists) or any(key in one for one in log.records[-1:] for key in _RUN_KEYS)
 
 
 def _mark_cut(traces: list[Trace], name: str) -> None:

@@ -23,12 +23,20 @@ class Log:
     records: list[Record] = field(default_factory=list)
     """The lines of JSON Lines, the items of a list, or the one document."""
     text: str = ""
+    lists: list[list[Record]] = field(default_factory=list)
+    """The same records by line, where each line is a list."""
     cut_off: bool = False
+    ends_in_part: bool = False
+    """The last record is itself cut off. A line that is cut off is dropped instead."""
     broken_lines: list[int] = field(default_factory=list)
     unknown_kinds: Counter[str] = field(default_factory=Counter)
 
     def any_has(self, *keys: str) -> bool:
         return any(all(key in one for key in keys) for one in self.records)
+
+    def bare_runs(self) -> list[list[Record]]:
+        """For formats in which a run is only a list of its events."""
+        return self.lists or [self.records]
 
 
 def open_log(path: Path) -> Log:
@@ -57,12 +65,14 @@ def _read_text(log: Log) -> None:
     except ValueError as error:
         cause = str(error)
     if cause.startswith("EOF"):
-        log.cut_off = True
+        log.cut_off = log.ends_in_part = True
         try:
             log.records = _as_records(jiter.from_json(log.text.encode(), partial_mode=True))
         except ValueError:
             log.records = []
-    elif re.search(r'^\ufeff?[ \t]*\{".*\}[ \t\r]*$', log.text[: 16 * MIB], re.MULTILINE) and not _is_document(log):
+    elif re.search(r'^\ufeff?[ \t]*\[?\{".*\}\]?[ \t\r]*$', log.text[: 16 * MIB], re.MULTILINE) and not _is_document(
+        log
+    ):
         _read_lines(log)
     elif re.match(r'\s*(\{\s*"|\[\s*\{)', log.text) and '"jsonrpc"' not in log.text:
         raise log.place.error(f"this is not valid JSON ({cause[:120]}). Mend it there, or copy the file again.")
@@ -76,18 +86,22 @@ def _is_document(log: Log) -> bool:
 
 def _read_lines(log: Log) -> None:
     lines = re.split(r"\r\n?|\n", log.text.rstrip()) if "\r" in log.text else log.text.rstrip().split("\n")
+    values: list[object] = []
     for number, line in enumerate(lines, 1):
         if not (line := line.removeprefix("\ufeff").strip()):  # joined files keep their byte-order marks
             continue
         try:
-            log.records += _as_records(parse(line))
+            values.append(parse(line))
         except TooDeep:
             raise
         except ValueError as error:
-            if number == len(lines) and line.startswith("{") and (str(error).startswith("EOF") or "\0" in line):
+            if number == len(lines) and line.startswith(("{", "[{")) and (str(error).startswith("EOF") or "\0" in line):
                 log.cut_off = True
             else:
                 log.broken_lines.append(number)
+    log.records = [one for value in values for one in _as_records(value)]
+    if all(isinstance(value, list) for value in values):
+        log.lists = list(map(records, values))
 
 
 def _as_records(value: object) -> list[Record]:

@@ -9,7 +9,8 @@ from symexp.audit.trace import Trace
 
 
 def matches(log: Log) -> bool:
-    return any("role" in message for _, messages in conversations(log) for message in messages)
+    messages = (message for _, conversation in conversations(log) for message in conversation)
+    return any("role" in message and ("content" in message or "tool_calls" in message) for message in messages)
 
 
 def read(log: Log) -> Iterator[Trace]:
@@ -21,9 +22,9 @@ def read(log: Log) -> Iterator[Trace]:
 
 
 def conversations(log: Log) -> list[tuple[Record, list[Record]]]:
-    """Each is under `messages`, or the file is one bare list of messages."""
+    """Each is under `messages`, or is a bare list of messages."""
     if not log.any_has("messages"):
-        return [({}, log.records)]
+        return [({}, messages) for messages in log.bare_runs()]
     log.unknown_kinds["(no messages)"] = sum("messages" not in one for one in log.records)
     return [(one, records(one["messages"])) for one in log.records if "messages" in one]
 

@@ -16,7 +16,9 @@ def matches(log: Log) -> bool:
 
 
 def read(log: Log) -> Iterator[Trace]:
-    exchanges = [{"output": log.records}] if _is_bare(log) else list(filter(_is_exchange, log.records))
+    exchanges = list(filter(_is_exchange, log.records))
+    if _is_bare(log):
+        exchanges = [{"output": run} for run in log.bare_runs()]
     builders: list[Builder] = []
     open_ends: dict[str, Builder] = {}
     for exchange in exchanges:

@@ -20,7 +20,7 @@ def matches(log: Log) -> bool:
 
 
 def read(log: Log) -> Iterator[Trace]:
-    for run in [one for one in log.records if "history" in one] or [{"history": log.records}]:
+    for run in [one for one in log.records if "history" in one] or [{"history": one} for one in log.bare_runs()]:
         settings = record(run, "metadata")
         model = record(settings, "llm_config").get("model")
         builder = Builder(run.get("instance_id"), model, one_request="instance_id" in run)
