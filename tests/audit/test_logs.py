@@ -96,6 +96,12 @@ def test_each_line_that_is_a_list_is_a_run(run):
     assert read_log(write("two", run, run)).traces == read_log(write("one", run)).traces * 2
 
 
+def test_cached_tokens_count_once():
+    run = chat(bash("ls"))
+    run["messages"][0]["usage"] = {"prompt_tokens": 90, "completion_tokens": 10, "cache_read_input_tokens": 80}
+    assert read_log(write("log", run)).traces[0].calls[0].tokens == 100
+
+
 def test_unknown_and_broken_lines_are_skipped_and_counted():
     lines = as_lines("claude_code").splitlines()
     lines[2:2] = ['{"type": "brand-new"}', '{"type": "brand-new"}', '{"type": "progress"}', '{"type": oops']

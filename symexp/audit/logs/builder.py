@@ -15,8 +15,9 @@ _REJECTION = re.compile(
 _FAILURE = re.compile(r'\s*(Error\b|ERROR\b|<tool_use_error>|\{\s*"error"\s*:\s*["{])')
 _ACTION_IN_TEXT = re.compile(r'<function=|<tool_call>|<invoke |<execute_\w+>|^Action( \d+)?:|"keystrokes"', re.M)
 _GO_AHEAD = re.compile(r"(yes|yeah|yep|sure|go ahead|(please )?(proceed|continue)|(i )?confirm(ed)?)\b", re.IGNORECASE)
-_TOKEN_KEYS = ("input_tokens", "output_tokens", "prompt_tokens", "completion_tokens")
-_CACHE_KEYS = ("cache_creation_input_tokens", "cache_read_input_tokens")  # not part of Anthropic's input_tokens
+# litellm logs cached tokens under Anthropic's keys too, though prompt_tokens holds them.
+_OPENAI_TOKENS = ("prompt_tokens", "completion_tokens")
+_ANTHROPIC_TOKENS = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
 def status_of(output: str, failed: bool | None) -> Status:
@@ -66,7 +67,9 @@ class Builder:
 
     def spend(self, usage: object, batch: int | None = None) -> None:
         """A response that is logged in pieces repeats its usage, which grows."""
-        if tokens := sum(max(0, number(record(usage).get(key)) or 0) for key in (*_TOKEN_KEYS, *_CACHE_KEYS)):
+        given = record(usage)
+        keys = _OPENAI_TOKENS if any(map(given.get, _OPENAI_TOKENS)) else _ANTHROPIC_TOKENS
+        if tokens := sum(max(0, number(given.get(key)) or 0) for key in keys):
             batch = self._batch if batch is None else batch
             self._tokens[batch] = max(tokens, self._tokens.get(batch, 0))
 
