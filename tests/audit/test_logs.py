@@ -170,6 +170,21 @@ def test_mcp_traffic_may_have_banners_and_prefixes():
     assert read_bytes(wrapped.encode()) == read_bytes(as_lines("mcp_jsonrpc").encode())
 
 
+def test_mcp_traffic_may_hold_the_servers_questions_and_an_idle_session():
+    call, *rest = SAMPLES["mcp_jsonrpc"]
+    question = {"jsonrpc": "2.0", "id": call["id"], "method": "elicitation/create"}
+    reply = {"jsonrpc": "2.0", "id": call["id"], "result": {"action": "accept", "content": {"sure": True}}}
+    again = {"jsonrpc": "2.0", "id": 0, "method": "initialize"}
+    assert read_log(write("log", call, question, reply, *rest, again)) == read_log(write("log", call, *rest))
+
+
+def test_notes_about_mcp_are_no_log():
+    write("logs/run.jsonl", *SAMPLES["mcp_jsonrpc"])
+    Path("logs/README.md").write_text('Each line has "jsonrpc", and most are a tools/call.')
+    audited = audit_logs([Path("logs")])
+    assert (len(audited.audits), audited.unreadable) == (1, [])
+
+
 def test_claude_code_splits_responses_and_nests_sub_agents():
     def line(kind, block, **message):
         return {"type": kind, "parentUuid": None, "sessionId": "s", "message": {"content": [block], **message}}

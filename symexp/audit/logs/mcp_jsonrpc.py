@@ -8,6 +8,7 @@ from symexp.audit.logs.log import Log
 from symexp.audit.trace import Status, Trace
 
 GATE_LOG_KEY, GATE_LOG_VERSION = "symexp_gate_log", 1
+_SERVER_REQUESTS = ("sampling/createMessage", "elicitation/create", "roots/list", "ping")
 
 
 def matches(log: Log) -> bool:
@@ -19,17 +20,23 @@ def read(log: Log) -> Iterator[Trace]:
         raise log.place.error("a newer symexp gate wrote it. Upgrade symexp.")
     builder = Builder(one_request=True)
     hints: dict[str, bool] = {}
+    traces: list[Trace] = []
+    asked_back: set[str] = set()  # the server numbers its own requests, so they may share an id with a call
     for wrapper, message in _messages(log):
         method, time = message.get("method"), wrapper.get("time", wrapper.get("timestamp"))
         key = repr(message.get("id"))  # 1 and "1" are different ids
         if method == "initialize" and builder.trace.calls:
-            yield builder.finish(shows_answers=False)
+            traces.append(builder.finish(shows_answers=False))
             builder = Builder(one_request=True)
         elif method == "tools/call":
             name = word(record(message, "params").get("name"))
             call = builder.call(key, name, record(message, "params").get("arguments"))
             call.read_only, call.by_gate = hints.get(name), wrapper.get("probe") is True
             builder.trace.through_gate = GATE_LOG_KEY in wrapper
+        elif method in _SERVER_REQUESTS and "id" in message:
+            asked_back.add(key)
+        elif method is None and key in asked_back:
+            asked_back.remove(key)
         elif method is None and "tools" in record(message, "result"):
             hints |= read_only_hints(message["result"])
         elif method is None and builder.awaits(key) and "role" not in record(message, "result"):
@@ -37,10 +44,13 @@ def read(log: Log) -> Iterator[Trace]:
             if answered := builder.result(key, output, time=time):
                 answered.status = status
             builder.respond()
-    trace = builder.finish(shows_answers=False)
-    if not trace.calls and not log.any_has(GATE_LOG_KEY):
-        trace.problem = "no tools/call request in it is whole JSON on one line. Log the messages without cutting them."
-    yield trace
+    if builder.trace.calls or log.any_has(GATE_LOG_KEY):
+        traces.append(builder.finish(shows_answers=False))
+    if not traces:
+        raise log.place.error(
+            "no tools/call request in it is whole JSON on one line. Log the messages without cutting them."
+        )
+    return iter(traces)
 
 
 def read_only_hints(listing: Record) -> dict[str, bool]:
