@@ -1,7 +1,7 @@
 """Takes values out of JSON that may hold anything."""
 
 import json
-import math
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
@@ -10,6 +10,7 @@ import jiter
 
 Record = dict[str, Any]
 MOST_NESTING = 200  # jiter's own limit
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 class TooDeep(ValueError):
@@ -81,8 +82,10 @@ def text(value: object) -> str:
 
 
 def number(value: object) -> float | None:
-    is_number = isinstance(value, int | float) and abs(value) < 1e30 and math.isfinite(value)
-    return float(value) if is_number else None  # type: ignore[arg-type]
+    """Also from text, as a spreadsheet or a database exports it."""
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        value = float(value)
+    return float(value) if isinstance(value, int | float) and abs(value) < 1e30 else None
 
 
 def count(value: object) -> int | None:

@@ -102,6 +102,21 @@ def test_cached_tokens_count_once():
     assert read_log(write("log", run)).traces[0].calls[0].tokens == 100
 
 
+@pytest.mark.parametrize("name", ["openhands", "tau_bench", "tau2_bench", "intercode"])
+def test_rewards_and_exit_codes_may_be_text(name):
+    lines = [json.loads(line, parse_int=str, parse_float=str) for line in as_lines(name).splitlines()]
+    assert read_log(write("log", *lines)) == read_log(write("log", *SAMPLES[name]))
+
+
+@pytest.mark.parametrize(
+    ("name", "speaker"),
+    [("atif", "agent"), ("openhands", "agent"), ("inspect", "assistant"), ("tau2_bench", "assistant")],
+)
+def test_a_call_by_an_unknown_speaker_is_not_dropped_in_silence(name, speaker):
+    (warning,) = read_bytes(as_lines(name).replace(f'"{speaker}"', '"AI"', 1).encode()).warnings
+    assert "skipped 1 of its records" in warning
+
+
 def test_unknown_and_broken_lines_are_skipped_and_counted():
     lines = as_lines("claude_code").splitlines()
     lines[2:2] = ['{"type": "brand-new"}', '{"type": "brand-new"}', '{"type": "progress"}', '{"type": oops']

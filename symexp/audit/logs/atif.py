@@ -14,14 +14,14 @@ def matches(log: Log) -> bool:
 
 def read(log: Log) -> Iterator[Trace]:
     for run in log.records:
-        yield _read_run(run)
+        yield _read_run(run, log)
         for nested in records(run.get("subagent_trajectories")):
-            trace = _read_run(nested)
+            trace = _read_run(nested, log)
             trace.subagent = word(record(nested, "agent").get("name")) or "subagent"
             yield trace
 
 
-def _read_run(run: Record) -> Trace:
+def _read_run(run: Record, log: Log) -> Trace:
     builder = Builder(run.get("trajectory_id") or run.get("session_id"), record(run, "agent").get("model_name"))
     builder.trace.cut_off = bool(run.get("continued_trajectory_ref"))
     steps = records(run.get("steps"))
@@ -33,6 +33,8 @@ def _read_run(run: Record) -> Trace:
             _add_agent_step(builder, step, following.get("source") == "user")
         elif "context_management" in record(step, "extra"):
             builder.compact()
+        elif step.get("source") != "system":
+            log.unknown_kinds[word(step.get("source"))] += 1
     return builder.finish()
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from symexp.audit.json_values import Record, embedded, record, text, word
+from symexp.audit.json_values import Record, embedded, number, record, text, word
 from symexp.audit.logs.builder import Builder
 from symexp.audit.logs.log import Log
 from symexp.audit.logs.openai_responses import add_item
@@ -70,7 +70,7 @@ def _add_result(builder: Builder, payload: Record, time: object, running: dict[s
         header, output = found[0], output[found.end() :]
         failed = bool((code := _EXIT_CODE.search(header)) and code[1] != "0")
     elif "exit_code" in record(wrapped := embedded(output), "metadata"):
-        output, failed = text(wrapped.get("output")), bool(wrapped["metadata"]["exit_code"])
+        output, failed = text(wrapped.get("output")), bool(number(wrapped["metadata"]["exit_code"]))
     call = builder.result(payload.get("call_id"), output, failed, time)
     builder.respond()
     if call is None:

@@ -17,10 +17,10 @@ def matches(log: Log) -> bool:
 def read(log: Log) -> Iterator[Trace]:
     for run in log.records:
         for sample in records(run.get("samples")):
-            yield _read_sample(sample, record(run, "eval").get("model"))
+            yield _read_sample(sample, record(run, "eval").get("model"), log)
 
 
-def _read_sample(sample: Record, model: object) -> Trace:
+def _read_sample(sample: Record, model: object, log: Log) -> Trace:
     epoch = word(sample.get("epoch"))
     builder = Builder(word(sample.get("id")) + (f"/{epoch}" if epoch not in ("", "1") else ""), model, one_request=True)
     builder.trace.out_of_budget = record(sample, "limit").get("type") in ("message", "token", "turn", "cost")
@@ -46,4 +46,6 @@ def _read_sample(sample: Record, model: object) -> Trace:
             call = builder.result(message.get("tool_call_id"), error.get("message") or content, bool(error))
             if call and error.get("type") == "approval":
                 call.status = Status.REJECTED
+        elif role != "system":
+            log.unknown_kinds[word(role)] += 1
     return builder.finish()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from symexp.audit.json_values import Record, count, record, records, text, word
+from symexp.audit.json_values import Record, count, number, record, records, text, word
 from symexp.audit.logs.builder import Builder
 from symexp.audit.logs.log import Log
 from symexp.audit.trace import Status, Trace
@@ -58,13 +58,13 @@ def _add_flat_event(builder: Builder, event: Record, log: Log) -> None:
             builder.call(event.get("id"), _TOOLS.get(action, action), given)
     elif (kind := word(event.get("observation"))) and kind not in (*_NOT_CALLS, "agent_state_changed"):
         shell = record(event, "extras", "metadata") or record(event, "extras")
-        failed = shell["exit_code"] not in (0, -1) if "exit_code" in shell else kind == "error" or None
+        failed = number(shell["exit_code"]) not in (0, -1) if "exit_code" in shell else kind == "error" or None
         call = builder.result(event.get("cause"), event.get("content"), failed, time)
         if call and kind == "user_rejected":
             call.status = Status.REJECTED
         builder.folder = word(shell.get("working_dir")) or builder.folder
-    elif not action and not kind:
-        log.unknown_kinds[""] += 1
+    elif not kind and not (action in _NOT_CALLS or (action and event.get("source") in ("user", "environment"))):
+        log.unknown_kinds[action] += 1
 
 
 def _add_sdk_event(builder: Builder, event: Record, log: Log) -> None:
@@ -77,7 +77,7 @@ def _add_sdk_event(builder: Builder, event: Record, log: Log) -> None:
         builder.call(event.get("tool_call_id") or event.get("id"), event.get("tool_name"), event.get("action"))
     elif kind in _RESULTS:
         seen = record(event, "observation")
-        failed = not seen or bool(seen.get("is_error")) or seen.get("exit_code") not in (None, 0, -1)
+        failed = not seen or bool(seen.get("is_error")) or number(seen.get("exit_code")) not in (None, 0, -1)
         content = seen.get("content", seen.get("output", event.get("error")))
         call = builder.result(event.get("tool_call_id") or event.get("action_id"), content, failed, time)
         if call and kind == "UserRejectObservation":

@@ -18,10 +18,10 @@ def read(log: Log) -> Iterator[Trace]:
         is_solo = "solo" in word(agent.get("implementation"))  # only then is the agent shown the ticket
         tickets = {word(task.get("id")): task.get("ticket") for task in records(results.get("tasks")) if is_solo}
         for run in records(results.get("simulations")):
-            yield _read_run(run, agent.get("llm"), tickets.get(word(run.get("task_id"))))
+            yield _read_run(run, agent.get("llm"), tickets.get(word(run.get("task_id"))), log)
 
 
-def _read_run(run: Record, model: object, ticket: object) -> Trace:
+def _read_run(run: Record, model: object, ticket: object, log: Log) -> Trace:
     builder = Builder(f"{word(run.get('task_id'))}/{word(run.get('trial')) or 0}", model, one_request=True)
     builder.trace.success = succeeded(record(run, "reward_info").get("reward"))
     builder.trace.out_of_budget = run.get("termination_reason") == "max_steps"
@@ -41,4 +41,6 @@ def _read_run(run: Record, model: object, ticket: object) -> Trace:
                     builder.call(call.get("id"), call.get("name"), call.get("arguments"))
             elif role == "tool" and message.get("requestor") != "user":
                 builder.result(message.get("id"), content, bool(message.get("error")), message.get("timestamp"))
+            elif role not in ("tool", "system"):
+                log.unknown_kinds[word(role)] += 1
     return builder.finish()
