@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from symexp.audit.logs.formats import read_log
+from symexp.audit.logs.log import LOG_SUFFIXES, file_id
 from symexp.audit.masking import Masker
 from symexp.audit.policy import Policy
 from symexp.audit.result import Audit, audit_trace
 from symexp.core.errors import UsageError
-
-_LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".log", ".eval", ".gz")
 
 
 @dataclass
@@ -42,7 +41,7 @@ def audit_logs(
         try:
             reading = read_log(file)
         except UsageError as error:
-            if file in paths or file.suffix.lower() in _LOG_SUFFIXES:
+            if file in paths or file.suffix.lower() in LOG_SUFFIXES:
                 audited.unreadable.append(masker.text(str(error)))
             else:
                 passed_over += 1
@@ -70,13 +69,6 @@ def _without_twins(audits: list[Audit]) -> list[Audit]:
         if key not in kept or len(audit.calls) >= len(kept[key].calls):
             kept[key] = audit
     return list(kept.values())
-
-
-def file_id(file: Path) -> str:
-    """Its name without the endings of logs."""
-    while file.suffix.lower() in _LOG_SUFFIXES:
-        file = file.with_suffix("")
-    return file.name.encode(errors="replace").decode()
 
 
 def _walk(folder: Path, ours: set[Path], audited: Audited) -> Iterator[Path]:

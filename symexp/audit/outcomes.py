@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from symexp.audit.collection import file_id
 from symexp.audit.json_values import word
+from symexp.audit.logs.log import file_id
 from symexp.audit.result import Audit
 from symexp.core.input_files import Place, brief, json_records, looks_like_json, read_text
 from symexp.core.input_tables import csv_records, plain_key

@@ -9,6 +9,7 @@ from symexp.audit.effects.parts import Effect
 from symexp.audit.findings import Fault, Finding, find_faults
 from symexp.audit.guard import replay
 from symexp.audit.json_values import word
+from symexp.audit.logs.log import file_id
 from symexp.audit.masking import Masker, mask_fields
 from symexp.audit.metrics import Metrics, measure, split_requests
 from symexp.audit.policy import Policy
@@ -66,7 +67,7 @@ class Audit:
 
     @property
     def title(self) -> str:
-        own = f" #{self.id}" if self.id not in Path(self.source).name else ""
+        own = f" #{self.id}" if self.id != file_id(Path(self.source)) else ""
         return f"{self.source}{own}" + (f" (sub-agent {self.subagent})" if self.subagent else "")
 
 

@@ -48,6 +48,11 @@ def test_json_has_a_line_for_each_trace(cli):
     ]
 
 
+def test_the_summary_says_which_trace_of_a_file_it_means(cli):
+    write("2026.jsonl", chat(bash("ls")), chat(bash("rm a")))
+    assert "2026.jsonl #2, step 1" in cli("audit", "2026.jsonl").out
+
+
 def test_fail_on(cli):
     assert cli("audit", LOGS, "--fail-on", "impulsive_mutation").code == 1
     assert cli("audit", LOGS, "--fail-on", "oscillating_abort,exploratory_paralysis").code == 0

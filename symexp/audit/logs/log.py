@@ -14,6 +14,7 @@ import jiter
 from symexp.audit.json_values import MOST_NESTING, Record, TooDeep, parse, records
 from symexp.core.input_files import MIB, MOST_BYTES, Place, read_bytes
 
+LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".log", ".eval", ".gz")
 _INSPECT_MEMBER = re.compile(r"header\.json|_journal/start\.json|samples/.*\.json")
 
 
@@ -37,6 +38,13 @@ class Log:
     def bare_runs(self) -> list[list[Record]]:
         """For formats in which a run is only a list of its events."""
         return self.lists or [self.records]
+
+
+def file_id(file: Path) -> str:
+    """Its name without the endings of logs."""
+    while file.suffix.lower() in LOG_SUFFIXES:
+        file = file.with_suffix("")
+    return file.name.encode(errors="replace").decode()
 
 
 def open_log(path: Path) -> Log:
