@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import groupby
 from statistics import fmean
 
@@ -40,6 +40,9 @@ class Metrics:
     over_exploration_time: float | None
     verification_ratio: float | None
     ees: float | None
+
+
+METRICS = [one.name for one in fields(Metrics)]
 
 
 def split_requests(steps: Sequence[Step]) -> list[Request]:

@@ -66,6 +66,10 @@ class Audit:
     """None unless a policy was replayed."""
 
     @property
+    def folder(self) -> str:
+        return str(Path(self.source).parent)
+
+    @property
     def title(self) -> str:
         own = f" #{self.id}" if self.id != file_id(Path(self.source)) else ""
         return f"{self.source}{own}" + (f" (sub-agent {self.subagent})" if self.subagent else "")

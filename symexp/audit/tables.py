@@ -1,17 +1,15 @@
-"""Audits as tables: a row for each trace, call and finding; comparisons of groups; and the AUC of each metric."""
+"""Tables that sum audits up: comparisons of groups, and the AUC of each metric."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, fields
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from symexp.audit.findings import Fault
-from symexp.audit.metrics import Metrics, mean
-from symexp.audit.result import VERSION, Audit
+from symexp.audit.metrics import METRICS, mean
+from symexp.audit.result import Audit
 from symexp.report.stats.intervals import wilson
 from symexp.report.tables import Column, Table, amount, count, percent, rate
 
@@ -25,47 +23,6 @@ TITLES = {
     "ees": "EES",
 }
 _FAULT_TITLES = ("Impulsive", "Blindness", "Oscillating", "Paralysis", "Addiction")
-_METRICS = [one.name for one in fields(Metrics)]
-_KEYS = {"version": pl.Int32, "trace": pl.Int64, "source": pl.String, "id": pl.String}
-_Schema = dict[str, Any]
-_TRACES: _Schema = {
-    **_KEYS,
-    **dict.fromkeys(("format", "subagent", "model", "folder"), pl.String),
-    "success": pl.Boolean,
-    **dict.fromkeys(_METRICS, pl.Float64),
-    **dict.fromkeys(("steps", *(fault.value for fault in Fault), "refusals"), pl.Int64),
-}
-_CALLS: _Schema = {
-    **_KEYS,
-    **{"step": pl.Int64, "request": pl.Int64, "tool": pl.String, "effect": pl.String, "evidence": pl.String},
-    **{"verifies": pl.Boolean, "status": pl.String, "gain": pl.Float64, "input": pl.String, "refused_by": pl.String},
-}
-_FINDINGS: _Schema = {
-    **_KEYS,
-    **{"finding": pl.String, "steps": pl.List(pl.Int64), "summary": pl.String, "evidence": pl.List(pl.String)},
-}
-
-
-def stored_frames(audits: Sequence[Audit]) -> dict[str, pl.DataFrame]:
-    traces, calls, findings = [], [], []
-    for number, audit in enumerate(audits, 1):
-        keys = {"version": VERSION, "trace": number, "source": audit.source, "id": audit.id}
-        faults = [one.finding for one in audit.findings]
-        refused = {one.step: one.rule for one in audit.refusals or ()}
-        traces.append(
-            keys
-            | {"format": audit.format, "subagent": audit.subagent, "model": audit.model, "folder": _folder(audit)}
-            | {"success": audit.success, "refusals": None if audit.refusals is None else len(refused)}
-            | asdict(audit.metrics)
-            | {fault.value: faults.count(fault) for fault in Fault}
-        )
-        calls += [keys | _plain(call) | {"refused_by": refused.get(call.step)} for call in audit.calls]
-        findings += [keys | _plain(finding) for finding in audit.findings]
-    return {
-        "traces": pl.DataFrame(traces, _TRACES),
-        "calls": pl.DataFrame(calls, _CALLS),
-        "findings": pl.DataFrame(findings, _FINDINGS),
-    }
 
 
 def groups(audits: Sequence[Audit], by: str) -> dict[str, list[Audit]]:
@@ -74,8 +31,8 @@ def groups(audits: Sequence[Audit], by: str) -> dict[str, list[Audit]]:
     shared = {source for source, following in pairwise(sources) if source == following}
     found: dict[str, list[Audit]] = {}
     for audit in audits:
-        unnamed = f"? ({Path(audit.source).name if audit.source in shared else _folder(audit)})"
-        found.setdefault(_folder(audit) if by == "folder" else audit.model or unnamed, []).append(audit)
+        unnamed = f"? ({Path(audit.source).name if audit.source in shared else audit.folder})"
+        found.setdefault(audit.folder if by == "folder" else audit.model or unnamed, []).append(audit)
     return dict(sorted(found.items()))
 
 
@@ -98,7 +55,7 @@ def comparisons(audits: Sequence[Audit]) -> list[Table]:
         rows = [{by: name, "traces": len(group), **_means(group)} for name, group in grouped]
         columns = [Column("steps", "Steps", amount), *(Column(key, title, rate) for key, title in TITLES.items())]
         columns.append(Column("unknown_share", "Unknown", percent))
-        means = pl.DataFrame(rows, schema_overrides=dict.fromkeys(_METRICS, pl.Float64))
+        means = pl.DataFrame(rows, schema_overrides=dict.fromkeys(METRICS, pl.Float64))
         tables.append(Table(f"metrics_by_{by}", f"Means over traces, by {by}", means, first + columns))
     return tables
 
@@ -146,13 +103,4 @@ def _shares(group: Sequence[Audit]) -> dict[str, float]:
 
 
 def _means(group: Sequence[Audit]) -> dict[str, float | None]:
-    return {metric: mean(getattr(audit.metrics, metric) for audit in group) for metric in _METRICS}
-
-
-def _folder(audit: Audit) -> str:
-    return str(Path(audit.source).parent)
-
-
-def _plain(row: Any) -> dict[str, Any]:
-    values = {one.name: getattr(row, one.name) for one in fields(row)}
-    return {key: str(value) if isinstance(value, str) else value for key, value in values.items()}
+    return {metric: mean(getattr(audit.metrics, metric) for audit in group) for metric in METRICS}

@@ -16,8 +16,9 @@ from symexp import __version__
 from symexp.audit import summary
 from symexp.audit.collection import Audited
 from symexp.audit.effects.parts import Effect
+from symexp.audit.frames import stored_frames
 from symexp.audit.result import Audit
-from symexp.audit.tables import TITLES, auc_table, comparisons, stored_frames
+from symexp.audit.tables import TITLES, auc_table, comparisons
 from symexp.core.errors import StorageError
 from symexp.core.output_files import write_files
 
