@@ -1,24 +1,32 @@
 """Tells why a language-model agent fails: exploration or exploitation.
 
-The supported interface is the names here, the command line, the config keys and the stored tables. Submodules are
-internal.
+The supported interface is the names here, the command line, the config keys, the Gymnasium ids and the stored tables.
+Submodules are internal.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from symexp.api import Replay, Report, analyze, replay
+    from symexp.api.checking import check_agent
+    from symexp.api.playing import play
+    from symexp.api.results import Replay, Report, analyze, replay
     from symexp.core.errors import UsageError
 
 __version__ = "0.1.0"
-__all__ = ["Replay", "Report", "UsageError", "__version__", "analyze", "replay"]
+__all__ = ["Replay", "Report", "UsageError", "__version__", "analyze", "check_agent", "play", "replay"]
+_HOMES = {
+    "UsageError": "core.errors",
+    "check_agent": "api.checking",
+    "play": "api.playing",
+    **dict.fromkeys(("Replay", "Report", "analyze", "replay"), "api.results"),
+}
 
 
 def __getattr__(name: str) -> object:
     """Imports on first use, so that the command starts quickly."""
-    if name in __all__:
-        return getattr(import_module("symexp.api"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"symexp.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'symexp' has no attribute {name!r}")
 
 

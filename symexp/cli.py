@@ -21,6 +21,7 @@ class _Rule(StrEnum):
 
 _RuleOption = Annotated[_Rule, typer.Option("--rule", help="What counts as an error.")]
 _ConfigDir = Annotated[Path | None, typer.Option(help="A folder of your own options.")]
+_Multirun = Annotated[bool, typer.Option("-m", "--multirun", hidden=True)]  # a habit from runs, and never needed
 _Where = Annotated[
     list[str] | None,
     typer.Option(
@@ -139,7 +140,7 @@ def _generate(
         list[str] | None, typer.Argument(help="env and seed as for a run, and out: a folder, a .json or a .jsonl.gz.")
     ] = None,
     config_dir: _ConfigDir = None,
-    _: Annotated[bool, typer.Option("-m", "--multirun", hidden=True)] = False,
+    _: _Multirun = False,
 ) -> None:
     """Write worlds as episode files, or as one collection."""
 
@@ -147,6 +148,48 @@ def _generate(
         from symexp.commands.generate import generate
 
         return generate(overrides or [], config_dir)
+
+    raise typer.Exit(exit_code(work))
+
+
+@app.command("play")
+def _play(
+    overrides: Annotated[
+        list[str] | None, typer.Argument(help="env, seed and out as for a run, and agent.name: who you are.")
+    ] = None,
+    config_dir: _ConfigDir = None,
+    _: _Multirun = False,
+) -> None:
+    """Play in the terminal, see your errors, and be stored as a human baseline."""
+
+    def work() -> int:
+        from symexp.commands.play import play
+
+        return play(overrides or [], config_dir)
+
+    raise typer.Exit(exit_code(work))
+
+
+@app.command("serve")
+def _serve(
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(help="agent.name: who plays. model.label: its model. env, seed, prompt and out as for a run."),
+    ] = None,
+    config_dir: _ConfigDir = None,
+    _: _Multirun = False,
+) -> None:
+    """Offer episodes as MCP tools, so that any harness can play.
+
+    In a terminal, or with dry_run=true, it prints a client configuration and a prompt to paste:
+
+    symexp serve agent.name=my-harness 'env=glob(*)' 'seed=range(3)'
+    """
+
+    def work() -> int:
+        from symexp.commands.serve import serve
+
+        return serve(overrides or [], config_dir)
 
     raise typer.Exit(exit_code(work))
 

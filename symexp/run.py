@@ -5,6 +5,7 @@ import gc
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from symexp.core.errors import UsageError
@@ -44,6 +45,7 @@ def _run(arguments: Sequence[str]) -> int:
         sweep = expand(composer, flags.overrides, flags.multirun)
 
     from symexp.llm.keys import ENV_FILE, load_env_file
+    from symexp.sweep.agents import look_for_classes_in
     from symexp.sweep.estimate import describe_plan
     from symexp.sweep.execute import execute
     from symexp.sweep.options import RunOptions
@@ -51,6 +53,7 @@ def _run(arguments: Sequence[str]) -> int:
 
     load_env_file(ENV_FILE)
     options = RunOptions.read(sweep.options)
+    look_for_classes_in([Path(), *filter(None, [flags.config_dir])])
     plan = make_plan(sweep.combinations, sweep.seeds, options.repeats)
     if options.dry_run:
         print(printable("\n".join(describe_plan(plan, options))))

@@ -7,9 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from symexp.config.composer import Composer
-from symexp.config.overrides import parse_axes
-from symexp.config.sweeps import expand
+from symexp.config.subset import expand_subset
 from symexp.core.digest import digest
 from symexp.core.errors import StorageError, UsageError
 from symexp.core.output_files import safe_name, write_files
@@ -20,21 +18,14 @@ from symexp.sweep.plan import checked_seed
 from symexp.sweep.setup import read_cells
 
 DEFAULT_OUT = "worlds"
-_SECTIONS = ("env", "seed", "out", "experiment")
 
 Record = dict[str, Any]
 
 
 def generate(overrides: Sequence[str], config_dir: Path | None) -> int:
-    composer = Composer(config_dir)
-    with composer.started():
-        sections = {axis.section for axis in parse_axes(overrides, composer)}
-        if idle := sorted(sections.difference(_SECTIONS)):
-            raise UsageError(f"{idle[0]} has no bearing on a world. symexp generate takes {', '.join(_SECTIONS)}.")
-        sweep = expand(composer, overrides, multirun=True)
-    out = Path(str(sweep.options["out"]) if "out" in sections else DEFAULT_OUT).expanduser()
-    envs = {repr(settings["env"]): settings["env"] for settings in sweep.combinations}
-    records = _records(list(envs.values()), [checked_seed(seed) for seed in sweep.seeds])
+    sweep, given = expand_subset("generate", ("env", "seed", "out", "experiment"), overrides, config_dir)
+    out = Path(str(sweep.options["out"]) if "out" in given else DEFAULT_OUT).expanduser()
+    records = _records(sweep.envs, [checked_seed(seed) for seed in sweep.seeds])
     files = _files(records, out)
     for path, data in files.items():
         if path.exists() and (path.is_dir() or path.read_bytes() != data):

@@ -2,16 +2,15 @@
 
 import json
 import math
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from symexp import __version__
 from symexp.core.digest import digest
 from symexp.core.errors import UsageError
+from symexp.core.players import Player
 from symexp.core.status import Status
 from symexp.core.terminal import counted, printable, tell
 from symexp.grid.env import GridEnv
@@ -22,8 +21,8 @@ from symexp.grid.instance import GridInstance
 from symexp.grid.metric import Rule
 from symexp.grid.world import MOST_ALPHA
 from symexp.report.grid.score_table import score_lines
-from symexp.store.batch import BATCH_TABLES, Rows
-from symexp.store.folder import Folder
+from symexp.store.batch import BatchBuilder
+from symexp.store.folder import Folder, next_command
 from symexp.store.index import Index
 from symexp.store.writer import Writer
 from symexp.sweep.setup import shared_columns
@@ -55,13 +54,13 @@ def score(
             f"Stored {counted(added, 'episode')} in {out}"
             + (f"; {total - added:,} were there already." if added < total else ".")
         )
-        tell(f"Next: symexp analyze {shlex.quote(str(out))}" + (" --rule paper" if rule is Rule.PAPER else ""))
+        tell(next_command(str(out)) + (" --rule paper" if rule is Rule.PAPER else ""))
     if as_json:
         for trajectory, cell, _, env in scorer.walks(rule):
             print(json.dumps(_line(trajectory.fields, cell.alpha, env), allow_nan=False))
     else:
         rows = [
-            {**scorer.columns(trajectory, cell), "alpha": cell.alpha, **_outcome(instance, env)}
+            {**scorer.columns(trajectory, cell), "alpha": cell.alpha, "world_id": instance.world_id, **_outcome(env)}
             for trajectory, cell, instance, env in scorer.walks(rule)
         ]
         print(printable("\n".join(score_lines(rows))))
@@ -106,7 +105,7 @@ class _Scorer:
         key = (agent, model, prompt, cell.map_id, cell.alpha)
         if key not in self._columns:
             named = {part: {"name": name} for part, name in (("model", model), ("prompt", prompt)) if name}
-            system = {"agent": {"name": agent, "class": "recorded"}, **named}
+            system = {"agent": {"name": agent, "class": Player.RECORDED}, **named}
             self._columns[key] = {**shared_columns(cell, system), "agent": agent, "model": model, "prompt": prompt}
         return self._columns[key]
 
@@ -132,8 +131,7 @@ def _store(scorer: _Scorer, folder: Folder) -> tuple[int, int]:
     stored = Index(folder)
     writer = Writer(folder, stored)
     runs: Counter[tuple[object, ...]] = Counter()
-    rows = {table: Rows(table) for table in BATCH_TABLES}
-    worlds: set[str] = set()
+    results = BatchBuilder()
     added = total = 0
     for trajectory, cell, instance, env in scorer.walks(Rule.BENCHMARK):
         columns, fields = scorer.columns(trajectory, cell), trajectory.fields
@@ -150,30 +148,22 @@ def _store(scorer: _Scorer, folder: Folder) -> tuple[int, int]:
         if episode_id in stored:
             continue
         added += 1
-        row = {"episode_id": episode_id, "seed": seed, "repeat": repeat, "symexp_version": __version__}
-        rows["episodes"].add({**columns, **row, **_outcome(instance, env)})
-        count = len(played)
-        rows["steps"].extend({"episode_id": [episode_id] * count, **env.step_columns()}, count)
-        if instance.world_id not in worlds:
-            worlds.add(instance.world_id)
-            spec = json.dumps(instance.spec, separators=(",", ":"))
-            rows["worlds"].add({"world_id": instance.world_id, "task": cell.task, "spec": spec})
-        if len(rows["steps"]) >= _BATCH_STEPS:
-            writer.commit({table: part.to_arrow() for table, part in rows.items()})
-            rows = {table: Rows(table) for table in BATCH_TABLES}
-    writer.commit({table: part.to_arrow() for table, part in rows.items()})
+        run = {"episode_id": episode_id, "seed": seed, "repeat": repeat, "status": env.status or Status.ABANDONED}
+        results.add_episode({**columns, **run}, instance, env)
+        if len(results.rows["steps"]) >= _BATCH_STEPS:
+            writer.commit(results.batch())
+            results = BatchBuilder()
+    writer.commit(results.batch())
     return added, total
 
 
-def _outcome(instance: GridInstance, env: GridEnv) -> dict[str, object]:
-    status = env.status or Status.ABANDONED
-    return {"world_id": instance.world_id, "budget": instance.budget, "status": status.value, **env.scores()}
+def _outcome(env: GridEnv) -> dict[str, object]:
+    return {"budget": env.world.budget, "status": (env.status or Status.ABANDONED).value, **env.scores()}
 
 
 def _line(fields: Mapping[str, Any], alpha: float | None, env: GridEnv) -> dict[str, object]:
     """An input field that has the name of one of ours is kept under `input_NAME`."""
-    scores = {key: value for key, value in env.scores().items() if key not in _NOT_PRINTED}
-    ours = {"alpha": alpha, "budget": env.world.budget, "status": env.status or Status.ABANDONED, **scores}
+    ours = {"alpha": alpha, **{key: value for key, value in _outcome(env).items() if key not in _NOT_PRINTED}}
     return {**{f"input_{key}" if key in ours else key: _finite(value) for key, value in fields.items()}, **ours}
 
 

@@ -1,6 +1,7 @@
 """Composes one configuration with Hydra, and words Hydra's errors for a user."""
 
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +11,10 @@ import hydra
 import yaml
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.singleton import Singleton
 from hydra.errors import HydraException
 from hydra.types import RunMode
+from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -21,6 +24,7 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 # Inside the package in a wheel, and beside it in a checkout.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 _CONFIG_NAME = "config"
+_hydra_in_use = threading.RLock()
 
 
 class Composer:
@@ -33,13 +37,18 @@ class Composer:
                     f"--config-dir {config_dir} is not a folder. Give the folder that holds env/, agent/ and so on."
                 )
             self._roots.append(config_dir.absolute())
-            address = QuotedString(f"file://{config_dir.absolute()}", Quote.single).with_quotes()
-            self._search_path = [f"hydra.searchpath=[{address}]"]
+            self._search_path = [f"hydra.searchpath=[{quoted(f'file://{config_dir.absolute()}')}]"]
 
     @contextmanager
     def started(self) -> Iterator[None]:
-        with hydra.initialize_config_dir(str(CONF), job_name="symexp", version_base="1.3"):
-            yield
+        """Hydra has one state for a process, and a user's training script may be a Hydra app itself."""
+        with _hydra_in_use:
+            theirs = {kind: Singleton._instances.pop(kind, None) for kind in (GlobalHydra, VersionBase)}
+            try:
+                with hydra.initialize_config_dir(str(CONF), job_name="symexp", version_base="1.3"):
+                    yield
+            finally:
+                Singleton._instances.update({kind: state for kind, state in theirs.items() if state is not None})
 
     def compose(self, overrides: Sequence[str]) -> DictConfig:
         with self._explaining(overrides):
@@ -110,6 +119,11 @@ class Composer:
             return f"{key} is a setting of served models, and this one is local. Add model=api."
         chosen = next((f" for {line}" for line in choices if line.startswith(f"{path[0]}=")), "")
         return f"There is no setting {key}{chosen}. {suggest(key, known)}"
+
+
+def quoted(text: str) -> str:
+    """As the value of an override."""
+    return QuotedString(text, Quote.single).with_quotes()
 
 
 def plain(config: DictConfig) -> dict[str, Any]:

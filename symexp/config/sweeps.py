@@ -30,6 +30,10 @@ class Sweep:
     combinations: list[Values]
     seeds: Sequence[object]
 
+    @property
+    def envs(self) -> list[Values]:
+        return list({repr(settings["env"]): settings["env"] for settings in self.combinations}.values())
+
 
 def expand(composer: Composer, lines: Sequence[str], multirun: bool) -> Sweep:
     usual = plain(composer.compose([]))

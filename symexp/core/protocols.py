@@ -50,6 +50,10 @@ class World(Protocol):
     def world_id(self) -> str: ...
 
     @property
+    def layout_id(self) -> str:
+        """The same for one world under other budgets, names or modes."""
+
+    @property
     def budget(self) -> int: ...
 
     @property

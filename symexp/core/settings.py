@@ -1,6 +1,6 @@
 """Frozen, checked settings, with errors that name the config key."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import pydantic
@@ -32,6 +32,14 @@ class Settings(pydantic.BaseModel):
             return f"{key}: " * bool(field) + str(problem["ctx"]["error"])
         expected = problem["msg"].replace("Input should", "It must")
         return f"{key} cannot be {problem['input']!r}. {expected}."
+
+
+def refuse_unknown(keys: Iterable[str], group: str, *parts: type[Settings]) -> None:
+    """For a config node whose keys are shared out among several classes."""
+    known = [name for part in parts for name in part.model_fields]
+    for key in keys:
+        if key not in known:
+            raise UsageError(f"There is no setting {group}.{key}. {suggest(key, known)}")
 
 
 def cell_label(name: str, changed: Mapping[str, object]) -> str:

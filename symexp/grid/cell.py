@@ -8,8 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from symexp.core.digest import digest
-from symexp.core.errors import UsageError, suggest
-from symexp.core.settings import Settings, cell_label
+from symexp.core.settings import Settings, cell_label, refuse_unknown
 from symexp.grid import episode_file
 from symexp.grid.generator import GENERATOR_VERSION, generate
 from symexp.grid.instance import GridInstance
@@ -38,10 +37,7 @@ class GridCell(GridTask):
     @classmethod
     def read(cls, values: Mapping[str, Any]) -> Self:
         """A knob that is null or absent takes the value of its level."""
-        known = [*_Levels.model_fields, *Knobs.model_fields]
-        for key in values:
-            if key not in known:
-                raise UsageError(f"There is no setting env.{key}. {suggest(key, known)}")
+        refuse_unknown(values, "env", _Levels, Knobs)
         levels = _Levels.read({key: values[key] for key in _Levels.model_fields if key in values}, "env")
         chosen = {key: values[key] for key in Knobs.model_fields if values.get(key) is not None}
         knobs = Knobs.read(_level_knobs(levels.exploration, levels.dag) | chosen, "env")

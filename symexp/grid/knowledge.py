@@ -1,5 +1,8 @@
 """What an agent can work out from its observations alone."""
 
+from collections.abc import Iterable
+from typing import Self
+
 from symexp.grid.geometry import MOVES, Position, neighbours
 from symexp.grid.observation import Chart, Observation, Sighting
 from symexp.grid.world import satisfied
@@ -14,6 +17,13 @@ class Knowledge:
         self.active: set[str] = set()
         self.ready: dict[str, Position] = {}
         """Discovered tasks that the next visit will activate."""
+
+    @classmethod
+    def of(cls, observations: Iterable[Observation]) -> Self:
+        known = cls()
+        for observation in observations:
+            known.learn(observation)
+        return known
 
     def learn(self, observation: Observation) -> bool:
         """Whether the observation held anything new."""

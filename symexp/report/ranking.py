@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from symexp.core.players import Player
 from symexp.core.terminal import some_of
 from symexp.report.comparisons import compare_pairs
 from symexp.report.data.groups import Grouped
@@ -13,7 +14,12 @@ from symexp.report.tables import p_value
 
 LANGUAGE_MODELS = "language models"
 SCRIPTED = "scripted agents"
-RECORDED = "recorded agents"
+# What played these is not known, or is no script, so they must not pass for part of the null model.
+_OUTSIDERS: dict[object, str] = {
+    Player.RECORDED: "recorded agents",
+    Player.MCP_CLIENT: "served agents",
+    Player.PERSON: "people",
+}
 SIGNIFICANT = 0.05
 _MOST_NAMED = 4
 
@@ -24,8 +30,7 @@ def families(grouped: Grouped) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for label, system in grouped.systems.items():
         if label in played and not system.is_informed:
-            # What played a scored run is not known, so it must not pass for part of the null model.
-            without_model = RECORDED if system.all_settings.get("agent.class") == "recorded" else SCRIPTED
+            without_model = _OUTSIDERS.get(system.all_settings.get("agent.class"), SCRIPTED)
             found.setdefault(without_model if system.model is None else LANGUAGE_MODELS, []).append(label)
     return found
 

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from symexp.core.chat import Prompt
 from symexp.core.digest import canonical, digest
-from symexp.core.errors import Mismatch, UsageError, suggest
-from symexp.core.settings import Settings, cell_label
+from symexp.core.errors import Mismatch, UsageError
+from symexp.core.settings import Settings, cell_label, refuse_unknown
 from symexp.search.agents import ExploreExploit
 from symexp.search.dialogue import DIALOGUE_VERSION, SearchDialogue
 from symexp.search.env import SearchEnv
@@ -32,9 +32,13 @@ class SearchInstance:
     def from_spec(cls, spec: Mapping[str, Any]) -> Self:
         return cls(spec["task"], _PUZZLES[spec["task"]].from_spec(spec), spec["queries"])
 
-    @property
+    @cached_property
     def world_id(self) -> str:
         return digest(repr((self.task, self.budget, self.puzzle.spec)))
+
+    @property
+    def layout_id(self) -> str:
+        return digest(repr((self.task, self.puzzle.spec)))
 
     @property
     def spec(self) -> Mapping[str, object]:
@@ -66,10 +70,7 @@ class SearchCell:
         given = {key: value for key, value in values.items() if value is not None}
         common = _Common.read({key: given.pop(key) for key in _Common.model_fields if key in given}, "env")
         kind = FAMILIES[task][common.family]
-        for key in (key for key in given if key not in kind.model_fields):
-            raise UsageError(
-                f"There is no setting env.{key}. {suggest(key, [*_Common.model_fields, *kind.model_fields])}"
-            )
+        refuse_unknown(given, "env", _Common, kind)
         family = kind.read(given, "env")
         if family.most_queries is not None and common.queries > family.most_queries:
             raise UsageError(

@@ -52,12 +52,15 @@ class SearchEnv:
             self.runs[-1] = self._seen.answers
         return self._seen
 
-    def scores(self) -> Mapping[str, object]:
-        values = [answer.value for answers in self.runs for answer in answers]
+    @property
+    def reward(self) -> float:
+        best = max((answer.value for answers in self.runs for answer in answers), default=0)
         # The maximum of a hill is found numerically, so a query could beat it by a rounding error.
-        reward = min(1.0, max(values, default=0) / self.puzzle.maximum)
-        counts = {"steps": len(values), "invalid_actions": sum(self._invalid)}
-        return {"reward": reward, **counts, **commitment(self.puzzle, self.runs)}
+        return min(1.0, best / self.puzzle.maximum)
+
+    def scores(self) -> Mapping[str, object]:
+        counts = {"steps": sum(map(len, self.runs)), "invalid_actions": sum(self._invalid)}
+        return {"reward": self.reward, **counts, **commitment(self.puzzle, self.runs)}
 
     def step_columns(self) -> Mapping[str, Sequence[object]]:
         answers = [answer for run in self.runs for answer in run]

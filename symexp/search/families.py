@@ -113,15 +113,19 @@ class FixedTree(Family):
     def _fits(self) -> Self:
         if self.good_depth[0] < 2:
             raise ValueError("env.good_depth counts the gateway, so it is at least 2.")
-        if self._nodes(1) > _MOST_NODES:
+        if self.most_nodes > _MOST_NODES:
             raise ValueError(
-                f"This tree can have {self._nodes(1):,} nodes, and the limit is {_MOST_NODES:,}. Shrink it."
+                f"This tree can have {self.most_nodes:,} nodes, and the limit is {_MOST_NODES:,}. Shrink it."
             )
         return self
 
     @property
     def most_queries(self) -> int:
         return self._nodes(0) - 1
+
+    @property
+    def most_nodes(self) -> int:
+        return self._nodes(1)
 
     def draw(self, seed: int) -> Tree:
         rng = Stream("tree", seed)

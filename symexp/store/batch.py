@@ -1,9 +1,13 @@
 """Collects rows into Arrow tables of the declared schemas."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import pyarrow as pa
 
+from symexp import __version__
+from symexp.core.protocols import Env, World
 from symexp.store.schemas import SCHEMAS
 
 BATCH_TABLES = ("worlds", "steps", "calls", "episodes", "attempts")
@@ -45,6 +49,29 @@ class Rows:
             for field in self._schema
         ]
         return pa.Table.from_arrays(arrays, schema=self._schema)
+
+
+class BatchBuilder:
+    """The rows of some episodes, however they were played."""
+
+    def __init__(self) -> None:
+        self.rows = {table: Rows(table) for table in BATCH_TABLES}
+        self._world_ids: set[str] = set()
+
+    def add_episode(self, columns: Mapping[str, Any], world: World, env: Env[Any, Any]) -> None:
+        """`columns` say who played and how it ended. The env gives the scores and the steps."""
+        world_id, steps = world.world_id, env.step_columns()
+        if world_id not in self._world_ids:
+            self._world_ids.add(world_id)
+            spec = json.dumps(world.spec, separators=(",", ":"))
+            self.rows["worlds"].add({"world_id": world_id, "task": columns["task"], "spec": spec})
+        about = {"world_id": world_id, "budget": world.budget, "symexp_version": __version__}
+        self.rows["episodes"].add({**columns, **about, **env.scores()})
+        count = len(steps["t"])
+        self.rows["steps"].extend({"episode_id": [columns["episode_id"]] * count, **steps}, count)
+
+    def batch(self) -> Batch:
+        return {table: rows.to_arrow() for table, rows in self.rows.items()}
 
 
 def merge(batches: Iterable[Batch]) -> Batch:

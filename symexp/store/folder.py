@@ -1,5 +1,6 @@
 """Where things are in a results folder, and checked reads of its files."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,8 +29,15 @@ class Folder:
     def journal(self, episode_id: str) -> Path:
         return self.path / "journal" / f"{episode_id}.jsonl"
 
+    def move_log(self, name: str) -> Path:
+        return self.path / "moves" / f"{name}.jsonl"
+
     def lock(self, name: str) -> Path:
         return self.path / ".locks" / name
+
+
+def next_command(out: str) -> str:
+    return "Next: symexp analyze" + ("" if out == DEFAULT_OUT else f" {shlex.quote(out)}")
 
 
 def read_file(file: Path, columns: Sequence[str] | None = None, coded: Sequence[str] = ()) -> pa.Table:

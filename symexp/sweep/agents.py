@@ -2,9 +2,12 @@
 
 import inspect
 import pkgutil
-from collections.abc import Mapping
+import sys
+import traceback
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self, cast
 
 from pydantic import Field
@@ -49,6 +52,10 @@ class AgentSpec:
     def uses_model(self) -> bool:
         return self._class is ChatAgent
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.target.startswith("symexp.")
+
     @cached_property
     def is_informed(self) -> bool:
         return isinstance(self._class, Informed)
@@ -56,7 +63,7 @@ class AgentSpec:
     @property
     def identity(self) -> dict[str, Any]:
         # Our own classes go by their bare names, so that moving one changes no id.
-        kind = self.target.rpartition(".")[2] if self.target.startswith("symexp.") else self.target
+        kind = self.target.rpartition(".")[2] if self.is_built_in else self.target
         unusual = {"informed": self.is_informed, "splits": self.splits > 1 and self.splits}
         return {
             **self.settings,
@@ -72,9 +79,7 @@ class AgentSpec:
         return memory if summaries is None else {**(memory or {}), "summaries": summaries}
 
     def check_task(self, task: str) -> None:
-        tasks = getattr(self._class, "tasks", None)
-        if isinstance(tasks, tuple) and task not in tasks:
-            raise Mismatch(f"it plays only {', '.join(tasks)}")
+        check_task(self._class, task)
 
     def build(self, world: World) -> Agent[Any, Any]:
         agent: Agent[Any, Any] = self._class(**self.settings)
@@ -87,13 +92,16 @@ class AgentSpec:
         try:
             return pkgutil.resolve_name(self.target)
         except (ImportError, AttributeError, ValueError) as error:
-            raise UsageError(
-                f"Cannot import agent._target_={self.target} ({error}). Check the name and PYTHONPATH."
-            ) from None
+            advice = "Check the name. The module goes in the working folder, in --config-dir or on PYTHONPATH."
+            raise UsageError(f"Cannot import agent._target_={self.target} ({error}). {advice}") from None
+        except Exception as error:
+            raise UsageError(f"Importing agent._target_={self.target} raised {_located(error)}. Mend it.") from None
 
     def _try_building(self) -> None:
         try:
-            self._class(**self.settings)
+            agent = self._class(**self.settings)
+        except UsageError:
+            raise
         except (TypeError, ValueError) as error:
             takes = inspect.signature(self._class).parameters if callable(self._class) else {}
             open_ended = any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values())
@@ -101,3 +109,37 @@ class AgentSpec:
                 options = suggest(unknown[0], takes) if takes else "It has none."
                 raise UsageError(f"The agent {self.name} has no setting agent.{unknown[0]}. {options}") from None
             raise UsageError(f"Cannot make the agent {self.name}: {error}") from None
+        except Exception as error:
+            raise UsageError(f"Making the agent {self.name} raised {_located(error)}. Mend it.") from None
+        checked_instance(agent)
+
+
+def check_task(kind: object, task: str) -> None:
+    tasks = getattr(kind, "tasks", None)
+    if isinstance(tasks, tuple) and task not in tasks:
+        raise Mismatch(f"it plays only {', '.join(map(str, tasks))}")
+
+
+def checked_instance(agent: object) -> Agent[Any, Any]:
+    if isinstance(agent, type):
+        raise UsageError(f"{agent.__name__} is a class. Pass an instance: {agent.__name__}().")
+    for method, argument in (("reset", "seed"), ("act", "observation")):
+        try:
+            inspect.signature(getattr(agent, method)).bind(argument)
+        except (AttributeError, TypeError):
+            raise UsageError(f"{type(agent).__name__} needs a method {method}(self, {argument}). Add it.") from None
+        except ValueError:  # a compiled method need not tell its signature
+            continue
+    return cast(Agent[Any, Any], agent)
+
+
+def look_for_classes_in(folders: Iterable[Path]) -> None:
+    """Last on the path, so that they hide nothing. Worker processes inherit it."""
+    sys.path += [path for folder in folders if (path := str(folder.absolute())) not in sys.path]
+
+
+def _located(error: Exception) -> str:
+    if isinstance(error, SyntaxError):
+        return f"SyntaxError: {error}"
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"

@@ -54,7 +54,7 @@ def execute(
             notices = cluster.check_workers(context, unfinished.setups)
         for lane in lanes:
             notices += preflight.local_notice(lane.plan, stored, lane.slots)
-        for notice in notices:
+        for notice in [*notices, *preflight.own_class_notices(plan, stored)]:
             tell(notice)
         if ledger := context.ledger:
             stack.enter_context(_only_run_of(plan, options))

@@ -1,6 +1,5 @@
 """What a worker does: plays episodes and returns their rows."""
 
-import json
 import threading
 import time
 import traceback
@@ -23,7 +22,7 @@ from symexp.llm.journal import open_journal
 from symexp.llm.keys import load_env_file
 from symexp.llm.recorder import Recorder
 from symexp.llm.spec import ModelSpec
-from symexp.store.batch import BATCH_TABLES, Batch, Rows
+from symexp.store.batch import Batch, BatchBuilder
 from symexp.sweep.board import CAP_REACHED, STOP_ALL
 from symexp.sweep.setup import Episode
 from symexp.sweep.supervisor import Context, EpisodeSupervisor, Stopped, model_key
@@ -53,38 +52,31 @@ def run_job(context: Context, episodes: Sequence[Episode]) -> Batch:
             job.fail(episode, Failure.PROVIDER_ERROR, str(error))
         except (Exception, SystemExit) as error:
             job.fail(episode, Failure.AGENT_ERROR, f"{type(error).__name__}: {error}", traceback.format_exc())
-    return job.batch()
+    return job.results.batch()
 
 
 def failed_job(context: Context, episodes: Sequence[Episode], message: str) -> Batch:
     job = _Job(context)
     for episode in episodes:
         job.fail(episode, Failure.AGENT_ERROR, message)
-    return job.batch()
+    return job.results.batch()
 
 
 class _Job:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._rows = {table: Rows(table) for table in BATCH_TABLES}
-        self._last_world: tuple[object, World, str] | None = None
-
-    def batch(self) -> Batch:
-        return {table: rows.to_arrow() for table, rows in self._rows.items()}
+        self.results = BatchBuilder()
+        self._last_world: tuple[object, World] | None = None
 
     def play(self, episode: Episode) -> None:
-        world, world_id = self._world(episode)
+        world = self._world(episode)
         env = world.make_env(episode.setup.agent.splits)
         outcome = (self._play_chat if episode.setup.chat else self._play_scripted)(episode, env, world)
-        row = {**episode.columns, "world_id": world_id, "budget": world.budget, **env.scores(), **outcome}
-        self._rows["episodes"].add(row | {"symexp_version": __version__})
-        steps = env.step_columns()
-        count = len(steps["t"])
-        self._rows["steps"].extend({"episode_id": [row["episode_id"]] * count, **steps}, count)
+        self.results.add_episode({**episode.columns, **outcome}, world, env)
 
     def fail(self, episode: Episode, status: Failure, message: str, trace: str | None = None) -> None:
         message, trace = _storable(message), trace and _storable(trace)
-        self._rows["attempts"].add(
+        self.results.rows["attempts"].add(
             {
                 "episode_id": episode.episode_id,
                 "system_id": episode.setup.columns["system_id"],
@@ -98,21 +90,19 @@ class _Job:
         topic = f"{episode.setup.columns['model'] or episode.setup.agent.name} {status}"
         self._context.board.post("failure", topic=topic, text=f"{status} for {episode}: {message}")
 
-    def _world(self, episode: Episode) -> tuple[World, str]:
+    def _world(self, episode: Episode) -> World:
         """Systems meet a world one after another, so the last one is worth keeping."""
-        cell = episode.setup.cell
         key = (episode.setup.columns["env_id"], episode.seed)
         if self._last_world is None or self._last_world[0] != key:
-            world = cell.world(episode.seed)
-            world_id, spec = world.world_id, json.dumps(world.spec, separators=(",", ":"))
-            self._rows["worlds"].add({"world_id": world_id, "task": cell.task, "spec": spec})
-            self._last_world = key, world, world_id
-        return self._last_world[1:]
+            self._last_world = key, episode.setup.cell.world(episode.seed)
+        return self._last_world[1]
 
     def _play_scripted(self, episode: Episode, env: Env[Any, Any], world: World) -> Mapping[str, object]:
         started = time.perf_counter()
         status = play(env, episode.setup.agent.build(world), episode.agent_seed)
-        return {"status": status, "seconds": time.perf_counter() - started, **_NO_MODEL}
+        # A user's class may call a model of its own, so what it spent is unknown.
+        usage = _NO_MODEL if episode.setup.agent.is_built_in else {}
+        return {"status": status, "seconds": time.perf_counter() - started, **usage}
 
     def _play_chat(self, episode: Episode, env: Env[Any, Any], world: World) -> Mapping[str, object]:
         setup, episode_id = episode.setup, episode.episode_id
@@ -147,7 +137,7 @@ class _Job:
                 "With model.on_overflow=drop_oldest it would go on without its oldest turns."
             )
         for call in recorder.calls:
-            self._rows["calls"].add({"episode_id": episode_id, **call})
+            self.results.rows["calls"].add({"episode_id": episode_id, **call})
         return {"status": status, "seconds": seconds, **recorder.totals(), **agent.flags()}
 
     def _line(self, model: ModelSpec, defaults: Mapping[str, float]) -> Line:

@@ -50,11 +50,7 @@ class Plan:
         return self.only(lambda setup: (setup.chat and setup.chat.model.backend) == backend)
 
     def tables(self) -> Iterator[pa.Table]:
-        for episodes in chunks(self, _PLAN_CHUNK):
-            rows = Rows("plans")
-            for episode in episodes:
-                rows.add(episode.columns)
-            yield rows.to_arrow()
+        return plan_tables(episode.columns for episode in self)
 
 
 def make_plan(combinations: Iterable[Mapping[str, Any]], seeds: Sequence[object], repeats: int) -> Plan:
@@ -89,6 +85,14 @@ def make_plan(combinations: Iterable[Mapping[str, Any]], seeds: Sequence[object]
         tell(f"Skipping {notice}")
     setups = [setup for group in by_cell.values() for setup in group.values()]
     return Plan(setups, list(dict.fromkeys(map(checked_seed, seeds))), repeats)
+
+
+def plan_tables(episodes: Iterable[Mapping[str, object]]) -> Iterator[pa.Table]:
+    for chunk in chunks(episodes, _PLAN_CHUNK):
+        rows = Rows("plans")
+        for columns in chunk:
+            rows.add(columns)
+        yield rows.to_arrow()
 
 
 def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

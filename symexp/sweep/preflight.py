@@ -38,9 +38,8 @@ def check_models(setups: Sequence[Setup]) -> list[str]:
         sampling = accepted_sampling(model, cell.sampling)
         check_model(model)
         for name in sorted(model.sampling(cell.sampling).keys() - sampling.keys()):
-            notices[f"{model.title} does not take {name}={cell.sampling[name]:g}, so it runs at its own default."] = (
-                None
-            )
+            notice = f"{model.title} does not take {name}={cell.sampling[name]:g}, so it runs at its own default."
+            notices[notice] = None
     return list(notices)
 
 
@@ -77,6 +76,14 @@ def local_notice(plan: Plan, stored: Index, workers: int) -> list[str]:
         f"{weights.DEFAULT_MODEL} is tiny and does not navigate: it proves the pipeline and sets a floor.",
         f"Expect about {minutes} min on a CPU for up to {sum(budgets):,} steps, and longer with reasoning prompts.",
         "For a real model, add model=gpt-4.1-mini, or model=api model.name=ID model.api_base=URL.",
+    ]
+
+
+def own_class_notices(plan: Plan, stored: Index) -> list[str]:
+    own = plan.only(lambda setup: not setup.agent.is_built_in)
+    names = dict.fromkeys(episode.setup.agent.name for episode in own if episode.episode_id in stored)
+    return [
+        f"The stored episodes of {name} are kept. If its code has changed, give it a new agent.name." for name in names
     ]
 
 

@@ -17,15 +17,15 @@ from symexp.search.cell import SearchCell
 from symexp.search.families import FAMILIES
 from symexp.sweep.agents import AgentSpec
 
-_TASKS = (GridCell.task, *FAMILIES)
+TASKS = (GridCell.task, *FAMILIES)
 
 
 def read_cells(values: Mapping[str, Any]) -> Sequence[Cell]:
     """One, unless the env is a file of several maps."""
     settings = dict(values)
     task = str(settings.pop("task", None))
-    if task not in _TASKS:
-        raise UsageError(f"env.task cannot be {task}. {suggest(task, _TASKS)}")
+    if task not in TASKS:
+        raise UsageError(f"env.task cannot be {task}. {suggest(task, TASKS)}")
     if task != GridCell.task:
         return [SearchCell.read(task, settings)]
     return FileCell.read_all(settings) if "path" in settings else [GridCell.read(settings)]
@@ -41,6 +41,15 @@ def shared_columns(cell: Cell, system: Mapping[str, object]) -> dict[str, Any]:
         "map_id": cell.map_id,
         "config": canonical({"env": cell.identity, **system}),
     }
+
+
+def episode_id_of(setup_id: str, seed: int, repeat: int) -> str:
+    return digest(f"{setup_id}/{seed}/{repeat}")
+
+
+def agent_seed(cell: Cell, seed: int, repeat: int) -> int:
+    """Free of the budget, so that a longer episode begins as the shorter one did."""
+    return int(digest(f"{cell.stream_name}/{seed}/{repeat}")[:8], 16)
 
 
 class Chat(NamedTuple):
@@ -95,12 +104,11 @@ class Episode(NamedTuple):
 
     @property
     def episode_id(self) -> str:
-        return digest(f"{self.setup.setup_id}/{self.seed}/{self.repeat}")
+        return episode_id_of(self.setup.setup_id, self.seed, self.repeat)
 
     @property
     def agent_seed(self) -> int:
-        """Free of the budget, so that a longer episode begins as the shorter one did."""
-        return int(digest(f"{self.setup.cell.stream_name}/{self.seed}/{self.repeat}")[:8], 16)
+        return agent_seed(self.setup.cell, self.seed, self.repeat)
 
     @property
     def columns(self) -> dict[str, Any]:

@@ -1,11 +1,10 @@
 """What a sweep says when it ends."""
 
-import shlex
 from collections import Counter
 from dataclasses import dataclass
 
 from symexp.core.terminal import dollars
-from symexp.store.folder import DEFAULT_OUT
+from symexp.store.folder import next_command
 from symexp.sweep.progress import Tally, clock
 
 
@@ -57,8 +56,7 @@ class Outcome:
             lines.append(f"Failed tries, left out of every mean: {_counts(tally.failures)}. See {self.out}/attempts.")
         lines.append(f"Results: {self.out}")
         if self.done:
-            where = "" if self.out == DEFAULT_OUT else f" {shlex.quote(self.out)}"
-            lines.append(f"Next: symexp analyze{where}")
+            lines.append(next_command(self.out))
         return lines
 
 

@@ -1,4 +1,4 @@
-"""The Python API: results as polars frames and matplotlib figures. See docs/python.md."""
+"""Results as polars frames and matplotlib figures."""
 
 import os
 import warnings

@@ -1,0 +1,121 @@
+"""What all the Gymnasium environments share: seeds, text, the end of an episode and rendering."""
+
+import string
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+
+import gymnasium
+import numpy as np
+from gymnasium.vector.utils import create_shared_memory
+from numpy.typing import NDArray
+
+from symexp.config.subset import option_settings
+from symexp.core.errors import UsageError, suggest
+from symexp.core.game import Game
+from symexp.core.status import Status
+from symexp.sweep.plan import checked_seed
+from symexp.sweep.prompts import read_prompt
+from symexp.sweep.setup import read_cells
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_DRAWN_SEEDS = (2**32, 2**63)  # far from the small seeds that sweeps test on
+_DPI = 80
+
+
+class TaskGym(gymnasium.Env[str, Any], ABC):
+    metadata: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 3}  # noqa: RUF012
+    task: ClassVar[str]
+    usual_env: ClassVar[str]
+    natural_end: ClassVar[Status]
+    """Any other end is a truncation."""
+
+    def __init__(self, env: str | None = None, render_mode: str | None = None, **settings: object) -> None:
+        if render_mode not in (None, *(modes := self.metadata["render_modes"])):
+            raise UsageError(f"render_mode cannot be {render_mode!r}. {suggest(str(render_mode), modes)}")
+        self.render_mode = render_mode
+        self._cells = read_cells(option_settings("env", env or self.usual_env, settings))
+        if self._cells[0].task != self.task:
+            raise UsageError(f"This environment is for the task {self.task}, and {env} is not. Try {self.usual_env}.")
+        prompt = read_prompt(option_settings("prompt", "default", {}), self.task)
+        self._rules, self._no_prompt = prompt.rules, replace(prompt, rules="", reply_format="")
+        self._open_game: Game | None = None
+        self._title = ""
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
+        """A seed gives the world that it gives in a sweep."""
+        super().reset(seed=seed)
+        seed = int(self.np_random.integers(*_DRAWN_SEEDS)) if seed is None else checked_seed(seed)
+        cell = self._cells[seed % len(self._cells)]
+        self._open_game = game = Game(cell.world(seed), cell.dialogue(self._no_prompt, None))
+        self._title = f"{cell.map_id or cell.label}, seed {seed}"
+        text = "\n\n".join(filter(None, [game.opening, game.turns[0]]))
+        return text, {"seed": seed, "rules": self._rules, **self._choices()}
+
+    def step(self, action: Any) -> tuple[str, float, bool, bool, dict[str, Any]]:
+        game, earned = self._game, self._score()
+        text = game.step(self._answer(action))
+        info = {**self._verdict(), **self._choices()}
+        if (status := game.status) is not None:
+            info["scores"] = {"status": status.value, **game.env.scores()}
+        is_natural = status is self.natural_end
+        return text, self._score() - earned, is_natural, status is not None and not is_natural, info
+
+    def render(self) -> Any:
+        if self.render_mode != "rgb_array":
+            return None if self.render_mode is None else "\n".join([*self._lines(), ""])
+        from symexp.report.figures.style import styled
+
+        with styled():
+            return _pixels(self._figure())
+
+    @property
+    def _game(self) -> Game:
+        if self._open_game is None:
+            raise gymnasium.error.ResetNeeded("Call reset() first.")
+        return self._open_game
+
+    @abstractmethod
+    def _answer(self, action: Any) -> object:
+        """A member of the action space as a model would name it. Anything else passes, for the task to judge."""
+
+    @abstractmethod
+    def _score(self) -> float:
+        """So far. A step's reward is its rise."""
+
+    @abstractmethod
+    def _verdict(self) -> dict[str, Any]:
+        """Of the last step."""
+
+    def _choices(self) -> dict[str, Any]:
+        return {}
+
+    @abstractmethod
+    def _lines(self) -> Iterable[str]: ...
+
+    @abstractmethod
+    def _figure(self) -> "Figure": ...
+
+
+class _Words(gymnasium.spaces.Text):
+    """Gymnasium decodes text in shared memory only once, so every observation would come back blank."""
+
+
+@create_shared_memory.register(_Words)
+def _refuse_shared_memory(space: _Words, n: int = 1, ctx: object = None) -> NoReturn:
+    raise UsageError('Text cannot be passed in shared memory. Add vector_kwargs={"shared_memory": False}.')
+
+
+def text_space(longest: int, names: Iterable[str] = ()) -> gymnasium.spaces.Text:
+    characters = {*string.ascii_letters, *string.digits, *string.punctuation, " ", "\n", *"".join(names)}
+    return _Words(longest, charset="".join(sorted(characters)))
+
+
+def _pixels(figure: "Figure") -> NDArray[np.uint8]:
+    figure.set_dpi(_DPI)
+    canvas: Any = figure.canvas
+    canvas.draw()
+    return np.array(canvas.buffer_rgba())[..., :3].copy()
