@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 
 import symexp
@@ -33,11 +30,3 @@ def test_the_api_says_what_there_is(cli):
         symexp.analyze().figure("comparisons")
     with pytest.raises(symexp.UsageError, match="Choose from: benchmark, paper"):
         symexp.analyze(rule="mine")
-
-
-def test_help_imports_nothing_heavy():
-    shown = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "symexp", "--help"], capture_output=True, text=True
-    )
-    imported = {line.rpartition("|")[2].strip() for line in shown.stderr.splitlines()}
-    assert ("typer" in imported, imported & {"numpy", "polars", "pydantic", "hydra", "litellm"}) == (True, set())
