@@ -1,12 +1,12 @@
-# Sourced by the scripts beside this folder. Installs the checkout into .venv, with uv if there is one.
+# Sourced by the scripts beside this folder. Installs the checkout into .venv or SYMEXP_VENV, with uv if there is one.
 
 ROOT="$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)"
-VENV="$ROOT/.venv"
+VENV="${SYMEXP_VENV:-$ROOT/.venv}"
 TESTED_TORCH=2.13.0
 
 find_python() {
     local candidate
-    for candidate in ${PYTHON:+"$PYTHON"} python3 python3.{11,12,13,14} python; do
+    for candidate in ${PYTHON:+"$PYTHON"} python3 python3.{11,12,13,14,15} python; do
         if "$candidate" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
             "$candidate" -c 'import sys; print(sys.executable)'
             return

@@ -1,7 +1,7 @@
 # Sourced by the experiment scripts. Words with "=" and flags go to symexp as they are; other words are models.
 
 run_experiment() {
-    local name="$1" models="" rest=() python="${PYTHON:-$(dirname "${BASH_SOURCE[0]}")/../../.venv/bin/python}"
+    local name="$1" models="" rest=() python="${PYTHON:-${SYMEXP_VENV:-$(dirname "${BASH_SOURCE[0]}")/../../.venv}/bin/python}"
     shift
     while [ $# -gt 0 ]; do
         case "$1" in
