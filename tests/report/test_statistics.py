@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 from symexp.report.stats.intervals import Scale, estimates
 from symexp.report.stats.paired import holm, mcnemar, sign_flip
 from symexp.report.stats.regression import NoLine, Point, Regression, least_squares
+from symexp.report.stats.scaling import fit_power_law
 from symexp.search.agents import ExploreExploit, Greedy
 from tests.support.search import TASKS, played, search_cell
 
@@ -167,3 +168,17 @@ def test_the_interval_for_r2_covers_with_the_papers_13_points(correlation):
 )
 def test_no_fit_comes_with_its_reason(pairs, reason):
     assert Regression([Point("s", None, *pair) for pair in pairs]).logarithmic == NoLine(reason, len(pairs))
+
+
+@pytest.mark.parametrize(
+    "successes", [(0.2, 0.775, 0.9, 0.95), (0, 0.275, 0.75, 0.925), (0.25, 0.625, 1, 1), (0.9, 0.8, 0.3, 0.1)]
+)
+def test_no_power_law_is_likelier_than_the_fitted_one_when_success_levels_off(successes):
+    shares, wins = np.array([0.25, 0.5, 0.75, 1]), np.round(np.array(successes) * 40)
+
+    def likelihood(c, alpha):
+        return stats.binom.logpmf(wins, 40, np.minimum(1, c * shares**alpha)).sum(axis=-1)
+
+    others = np.meshgrid(np.linspace(0.02, 2, 100), np.linspace(-2, 4, 100))
+    fitted = likelihood(*fit_power_law(shares, wins / 40, np.full(4, 40)))
+    assert fitted >= likelihood(*(values[..., None] for values in others)).max()

@@ -9,6 +9,7 @@ from symexp.report.stats.intervals import Numbers
 
 FEWEST_BUDGETS = 3
 _ALMOST_SURE = 1 - 1e-9
+_CORNERS = np.array([[0, 0], [-1, 0], [0, 1]])
 
 
 class PowerLaw(NamedTuple):
@@ -36,8 +37,14 @@ def fit_power_law(shares: Numbers, successes: Numbers, counts: Numbers) -> Power
 
     def surprise(guess: Numbers) -> float:
         logs = np.minimum(guess[0] + guess[1] * np.log(shares), np.log(_ALMOST_SURE))
+        # A law that is sure of a budget with failures is impossible. A finite price would be a plateau to stall on.
+        if np.any((logs >= np.log(_ALMOST_SURE)) & (successes < 1)):
+            return np.inf
         return float(-np.sum(counts * (successes * logs + (1 - successes) * np.log1p(-np.exp(logs)))) / counts.sum())
 
-    start = np.polyfit(np.log(shares[mixed]), np.log(successes[mixed]), 1)[::-1]
-    found = minimize(surprise, start, method="Nelder-Mead", options={"xatol": 1e-8, "fatol": 1e-12, "maxiter": 2000})
-    return PowerLaw(float(np.exp(found.x[0])), float(found.x[1])) if found.success else "the fit does not converge"
+    best = np.array([np.log(np.average(successes, weights=counts)), 0])  # a flat law, which is always possible
+    for _ in range(2):  # a simplex can flatten against the kink where a chance reaches 1
+        options = {"initial_simplex": best + _CORNERS, "xatol": 1e-8, "fatol": 1e-12, "maxiter": 2000}
+        found = minimize(surprise, best, method="Nelder-Mead", options=options)
+        best = found.x
+    return PowerLaw(float(np.exp(best[0])), float(best[1])) if found.success else "the fit does not converge"
