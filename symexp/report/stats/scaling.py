@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq, minimize
 
 from symexp.report.stats.intervals import Numbers
 
@@ -23,6 +22,8 @@ class PowerLaw(NamedTuple):
         """The x below which 1 − (1 − q(x/p))^p > q(x). None unless 0 < α < 1: from 1 on, splits never help."""
         if not 0.001 < self.alpha < 0.999:
             return None
+        from scipy.optimize import brentq
+
         root = brentq(lambda y: (1 - (1 - y) ** splits) / y - splits**self.alpha, 1e-9, 1)
         return float(splits * np.exp(min(700, np.log(root / self.c) / self.alpha)))
 
@@ -34,6 +35,7 @@ def fit_power_law(shares: Numbers, successes: Numbers, counts: Numbers) -> Power
     mixed = (successes > 0) & (successes < 1)
     if mixed.sum() < 2:
         return "fewer than two budgets have both successes and failures"
+    from scipy.optimize import minimize  # a fifth of the time to start, and most analyses fit no law
 
     def surprise(guess: Numbers) -> float:
         logs = np.minimum(guess[0] + guess[1] * np.log(shares), np.log(_ALMOST_SURE))
