@@ -17,6 +17,7 @@ from symexp.report.data.selection import select
 from symexp.report.grid.fits import NO_FIT
 from symexp.report.grid.study import GridStudy
 from symexp.report.profiles import profile_findings, profile_table
+from symexp.report.search.scaling import BUDGET_IN_LABEL
 from symexp.report.search.study import SearchStudy
 from symexp.report.sections import Section, Study
 from symexp.report.tables import Table
@@ -63,7 +64,9 @@ class Analysis:
     def scope(self) -> str:
         episodes, question = self.results.episodes, self.question
         systems = len({label for study in self.studies for label in study.grouped.episodes["system"].unique()})
-        worlds = episodes.select(pl.coalesce("layout_id", "world_id")).n_unique()
+        # As in the tests: a seed of a search task is one world, on a fixed instance too, and at any number of budgets.
+        searched = pl.format("{}/{}", pl.col("cell").str.replace(BUDGET_IN_LABEL, ""), "seed")
+        worlds = episodes.select(pl.coalesce("layout_id", searched)).n_unique()
         counts = [counted(episodes.height, "episode"), counted(systems, "system"), counted(worlds, "world")]
         where = f" where {' and '.join(question.where)}" if question.where else ""
         return (

@@ -209,3 +209,15 @@ def test_where(analysis, conditions, count):
 def test_bad_flags(cli, flags, named):
     store([episode("llm")])
     assert named in cli.refused("analyze", *flags)
+
+
+def test_findings_name_no_family_when_all_are_fitted_together(analysis):
+    names = ("llm1", "llm2", "walk1", "walk2")
+    analysis([episode(name, success=n < 2, error=0.1 + n / 10) for n, name in enumerate(names)])
+    assert report().findings[-1].startswith("Among all systems, success has R²")
+
+
+def test_systems_that_the_findings_do_not_describe_are_counted(analysis):
+    analysis([episode(f"{kind}{n}") for kind in ("llm", "walk") for n in range(7)])
+    assert "The table of error reasons has the other 8 systems." in report().findings
+    assert "The table of error reasons has the 7 systems." in report(where="agent=walk*").findings

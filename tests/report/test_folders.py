@@ -10,7 +10,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import symexp
+from symexp.core.status import EpisodeEnd, Status
 from symexp.grid.episode_file import from_episode
+from symexp.report.analysis import Analysis, Question
 from tests.support.commands import finish
 from tests.support.files import KITCHEN, save
 from tests.support.plain_scorer import PlainScorer
@@ -25,6 +27,14 @@ SWEEP = (
     "seed=range(4)",
 )
 FIGURES = ["success", "steps", "exploration_error", "exploitation_error"]
+
+
+class GivingUp:
+    def reset(self, seed):
+        pass
+
+    def act(self, observation):
+        raise EpisodeEnd(Status.ABANDONED)
 
 
 @pytest.mark.filterwarnings("ignore:Some rows average")
@@ -61,6 +71,7 @@ def test_the_oracle_is_shown_but_not_fitted_or_ranked(cli):
     assert "oracle" in report.table("systems")["system"]
     assert ("oracle" in report.table("points")["system"], "all 3 scripted" in report.findings[0]) == (False, True)
     assert cli.json("analyze", "--where", "agent=oracle")[0]["regression"]["exploration"]["r2"] is None
+    assert symexp.analyze(where="agent=oracle").findings[-1].startswith("There is no regression, since")
 
 
 def test_several_folders_count_a_shared_episode_once(cli):
@@ -167,3 +178,38 @@ def test_written_twins_are_still_twins(cli):
     cli.run("env=custom/file", "env.path=worlds", "agent=lapse")
     (found,) = cli.json("analyze", "--by", "names")
     assert (found["comparisons"][0]["worlds"], found["regression"]["point"]) == (4, "system and names and cell")
+
+
+def test_a_seed_of_a_search_task_is_one_world_at_any_budget(cli):
+    cli.run("-m", "env=search/hill,search/tree", "agent=greedy", "env.queries=4,8,48", "seed=range(4)")
+    assert Analysis(Question()).scope == "24 episodes of 1 system on 8 worlds."
+
+
+def test_each_budget_curve_ends_at_its_own_budget(cli):
+    cli.run("agent=oracle", "env.alpha=21")
+    cli.run("agent=lapse", "env.alpha=1")
+    ends = symexp.analyze().table("budgets").group_by("system").agg(pl.col("alpha").max())
+    assert dict(ends.rows()) == {"oracle": 21, "lapse": 1}
+
+
+def test_an_episode_given_up_at_once_is_counted_among_the_unsolved(cli):
+    cli("generate", "seed=0,1", "out=maps.jsonl")
+    maps = [json.loads(line)["map_id"] for line in Path("maps.jsonl").read_text().splitlines()]
+    runs = [{"map_id": one, "moves": moves} for one, moves in zip(maps, ([], ["?"]), strict=True)]
+    cli("score", "maps.jsonl", save("runs.jsonl", runs), "--out", OUT)
+    report = symexp.analyze()
+    assert report.table("systems").select("success", "steps", "exploration_error").row(0) == (0, 0.5, 1)
+    assert (
+        "2 unsolved episodes, 1 ended before it had found anything more to do, 1 before its first" in report.findings[0]
+    )
+
+
+@pytest.mark.slow
+def test_episodes_without_a_step_can_be_reported_exported_and_replayed(cli):
+    cli.run("-m", "env=low_easy,search/hill", "agent=uniform", f"agent._target_={__name__}.GivingUp")
+    assert (cli("analyze").code, cli("export", "--to", "png,pdf,gif,json").code) == (0, 0)
+    assert len(list(Path(OUT, "exports").iterdir())) == 12
+    for task in ("grid", "hill"):
+        replay = symexp.replay(where=f"task={task}")
+        assert replay.steps.is_empty()
+        assert any(" after 0 of " in text.get_text() for text in replay.figure().texts)

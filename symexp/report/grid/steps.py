@@ -45,7 +45,9 @@ class StepCounts:
         )
         most = max(episodes["spans"].unique(), default=0)
         stride = math.ceil(max(most, 1) / _MOST_ALPHAS)
-        curves = [self._cut_at(episodes, span) for span in range(stride, max(most, 1) + 1, stride)]
+        # The stride suits the longest curve, and could step over the end of any, or the whole of a short one.
+        spans = {*range(stride, max(most, 1) + 1, stride), *episodes["spans"].unique()} - {0}
+        curves = [self._cut_at(episodes, span) for span in sorted(spans)]
         return self.grouped.in_order(pl.concat(curves))
 
     def _cut_at(self, episodes: pl.DataFrame, span: int) -> pl.DataFrame:

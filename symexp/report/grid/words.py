@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from symexp.core.terminal import some_of
+from symexp.core.terminal import counted, some_of
 from symexp.report.data.groups import Grouped
-from symexp.report.grid.fits import MANY_INVALID, Fit, named_lines
+from symexp.report.grid.fits import ALL_SYSTEMS, MANY_INVALID, Fit, named_lines
 from symexp.report.grid.matrix import FIGURES, RATES, SUCCESS
 from symexp.report.grid.steps import ERROR_KINDS, REASONS
 from symexp.report.ranking import LANGUAGE_MODELS, SCRIPTED
@@ -74,15 +74,16 @@ def left_out(fit: Fit, kind: str) -> Iterator[str]:
 def fit_findings(fits: Sequence[Fit]) -> Iterator[str]:
     for fit in fits:
         lines = {kind: fit.regressions[kind].logarithmic for kind in ERROR_KINDS}
+        who = fit.family if fit.family == ALL_SYSTEMS else f"the {fit.family}"
         if any(isinstance(line, Line) for line in lines.values()):
             parts = [
                 f"R² {_r2(line)} against log {kind} error" if isinstance(line, Line) else f"no fit against {kind} error"
                 for kind, line in lines.items()
             ]
             role = ", the null model" if fit.family == SCRIPTED and len(fits) > 1 else ""
-            yield f"Among the {fit.family}{role}, success has {' and '.join(parts)}."
+            yield f"Among {who}{role}, success has {' and '.join(parts)}."
         elif isinstance(line := lines[ERROR_KINDS[0]], NoLine):
-            yield f"There is no regression for the {fit.family}, since {line.reason}."
+            yield f"There is no regression{f' for {who}' * (fit.family != ALL_SYSTEMS)}, since {line.reason}."
     if [fit.family for fit in fits] == [LANGUAGE_MODELS]:
         yield "There is no null model here. To get one, run agent=lapse at several rates into the same folder."
 
@@ -90,12 +91,11 @@ def fit_findings(fits: Sequence[Fit]) -> Iterator[str]:
 def failure_findings(systems: pl.DataFrame, reasons: pl.DataFrame) -> Iterator[str]:
     by_system = {row["system"]: row for row in reasons.to_dicts()}
     rows = systems.filter(pl.col("episodes") > 0).to_dicts()
-    if len(rows) > _MOST_DESCRIBED:
-        rows = [row for row in rows if row["model"] is not None]
-    for row in rows[:_MOST_DESCRIBED]:
+    told = rows if len(rows) <= _MOST_DESCRIBED else [row for row in rows if row["model"] is not None][:_MOST_DESCRIBED]
+    for row in told:
         yield " ".join(_how_it_fails(row, by_system.get(row["system"])))
-    if len(rows) > _MOST_DESCRIBED:
-        yield f"The table of error reasons tells how the other {len(rows) - _MOST_DESCRIBED} fail."
+    if untold := len(rows) - len(told):
+        yield f"The table of error reasons has the {'other ' * bool(told)}{counted(untold, 'system')}."
 
 
 def _how_it_fails(row: Mapping[str, Any], reasons: Mapping[str, Any] | None) -> Iterator[str]:
@@ -112,9 +112,12 @@ def _how_it_fails(row: Mapping[str, Any], reasons: Mapping[str, Any] | None) -> 
     if reasons[commonest]:
         yield f"In its commonest error it {REASON_WORDS[commonest]}."
     if reasons["nothing_ready"] or reasons["task_ready"]:
+        unsolved, searching, ready = (reasons[key] for key in ("unsolved", "nothing_ready", "task_ready"))
+        unmoved = unsolved - searching - ready
         yield (
-            f"Of its {reasons['unsolved']:,} unsolved episodes, {reasons['nothing_ready']:,} ended before it had found "
-            f"anything more to do, and {reasons['task_ready']:,} with a task that it had found ready and unused."
+            f"Of its {counted(unsolved, 'unsolved episode')}, {searching:,} ended before it had found anything more "
+            f"to do, {f'{unmoved:,} before its first step, ' * bool(unmoved)}and {ready:,} with a task that it had "
+            "found ready and unused."
         )
 
 

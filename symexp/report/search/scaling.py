@@ -98,7 +98,7 @@ def scaling_table(scalings: Sequence[Scaling]) -> Table:
     ]
     columns = [
         *(Column("cell", "cell"), Column("system", "system"), Column("budgets", "budgets", count)),
-        *(Column("seeds", "seeds", count), Column("c", "c", rate), Column("alpha", "α", rate)),
+        *(Column("seeds", "seeds", count), Column("c", "c", rate), Column("alpha", "α", "{:z.3f}".format)),
         *(Column(key, f"{splits} splits help below", _queries) for key, splits in zip(below, SPLITS, strict=True)),
         Column("reading", "reading"),
     ]
@@ -108,7 +108,7 @@ def scaling_table(scalings: Sequence[Scaling]) -> Table:
 def scaling_findings(scalings: Sequence[Scaling]) -> Iterator[str]:
     for one in scalings:
         if not isinstance(one.law, str):
-            law = f"{one.law.c:.2f}·x^{one.law.alpha:.2f}"
+            law = f"{one.law.c:.2f}·x^{one.law.alpha:z.2f}"
             yield f"For {one.system} on {one.cell}, the fit of success is {law}: {one.reading}."
 
 

@@ -46,7 +46,9 @@ class SearchStory:
     @property
     def outcome(self) -> str:
         row = self.episode.row
-        invalid = f", and {row['invalid_actions']:,} invalid tries" if row["invalid_actions"] else ""
+        invalid = (
+            f", and {tries:,} invalid {'try' if tries == 1 else 'tries'}" if (tries := row["invalid_actions"]) else ""
+        )
         ending = "" if row["status"] == "budget_exhausted" else f" It ended early: {row['status'].replace('_', ' ')}."
         return f"Reward {row['reward']:.3f} after {row['steps']:,} of {row['budget']:,} queries{invalid}.{ending}"
 
