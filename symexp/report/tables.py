@@ -1,21 +1,14 @@
 """A table of results: whole in CSV and Parquet, and formatted for people in Markdown, LaTeX, HTML and a terminal."""
 
 import io
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from symexp.core.terminal import printable
-
-_LATEX = {
-    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", '"': "''"},
-    **{"²": r"\textsuperscript{2}", "×": r"$\times$", "…": r"\ldots{}", "α": r"$\alpha$", "·": r"$\cdot$"},
-}
+from symexp.report.markup import latex, markdown
 
 
 def percent(value: float) -> str:
@@ -76,7 +69,8 @@ class Table:
         self.frame.write_parquet(parquet)
         # A spreadsheet would run text that begins like a formula.
         inert = self.frame.with_columns(pl.col(pl.String).str.replace(r"^(\s*[=+@-]|[\t\r])", "'${1}"))
-        texts = {"csv": inert.write_csv(), "md": "".join(self._markdown()), "tex": "".join(self._latex())}
+        shown = self._titles, self._texts(), [column.form is not None for column in self.columns]
+        texts = {"csv": inert.write_csv(), "md": markdown(*shown), "tex": latex(*shown)}
         return {"parquet": parquet.getvalue(), **{suffix: text.encode() for suffix, text in texts.items()}}
 
     def lines(self) -> list[str]:
@@ -94,26 +88,3 @@ class Table:
 
     def _texts(self) -> list[list[str]]:
         return [[column.text(row) for column in self.columns] for row in self.frame.iter_rows(named=True)]
-
-    def _markdown(self) -> Iterator[str]:
-        def line(texts: Sequence[str]) -> str:
-            return f"| {' | '.join(texts)} |\n"
-
-        yield line(self._titles)
-        yield line(["--:" if column.form else ":--" for column in self.columns])
-        for row in self._texts():
-            yield line([text if column.form else _inert(text) for column, text in zip(self.columns, row, strict=True)])
-
-    def _latex(self) -> Iterator[str]:
-        def line(texts: Sequence[str]) -> str:
-            return " & ".join("".join(_LATEX.get(char, char) for char in text) for text in texts) + " \\\\\n"
-
-        yield "% Needs \\usepackage{booktabs}\n"
-        yield f"\\begin{{tabular}}{{{''.join('r' if column.form else 'l' for column in self.columns)}}}\n\\toprule\n"
-        yield line(self._titles) + "\\midrule\n"
-        yield from map(line, self._texts())
-        yield "\\bottomrule\n\\end{tabular}\n"
-
-
-def _inert(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~$!:@]", r"\\\g<0>", text)
