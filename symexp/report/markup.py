@@ -12,7 +12,7 @@ _LATEX = {
     **{"²": r"\textsuperscript{2}", "×": r"$\times$", "…": r"\ldots{}", "α": r"$\alpha$", "·": r"$\cdot$"},
     "`": r"\textasciigrave{}",
 }
-_UNICODE = r"""% Needs \usepackage[T1]{fontenc} under pdfLaTeX, where a character that is not set up is shown by its number
+_UNICODE = r"""% Needs \usepackage[T1]{fontenc} in pdfLaTeX, which shows an unknown character by its number
 \providecommand{\symexpchar}[2]{\ifdefined\Umathchar#1\else\ifcsname u8:\detokenize{#1}\endcsname#1\else[U+#2]\fi\fi}%
 """
 
