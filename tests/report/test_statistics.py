@@ -171,7 +171,8 @@ def test_no_fit_comes_with_its_reason(pairs, reason):
 
 
 @pytest.mark.parametrize(
-    "successes", [(0.2, 0.775, 0.9, 0.95), (0, 0.275, 0.75, 0.925), (0.25, 0.625, 1, 1), (0.9, 0.8, 0.3, 0.1)]
+    "successes",
+    [(0.2, 0.775, 0.9, 0.95), (0, 0, 0.25, 0.25), (0, 0.275, 0.75, 0.925), (0.25, 0.625, 1, 1), (0.9, 0.8, 0.3, 0.1)],
 )
 def test_no_power_law_is_likelier_than_the_fitted_one_when_success_levels_off(successes):
     shares, wins = np.array([0.25, 0.5, 0.75, 1]), np.round(np.array(successes) * 40)
