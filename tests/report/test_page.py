@@ -91,6 +91,11 @@ def test_nothing_is_cut_off_with_40_systems_or_on_the_largest_world(cli, open_re
         for system in page.locator("#system option").all_inner_texts()[-3:]:
             page.select_option("#system", system)
             assert page.evaluate("document.documentElement.scrollWidth") <= width
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 688, "height": 1016})  # A4, less the margins
+    assert page.locator("summary", has_text="tables/cells.csv").is_visible()
+    page.eval_on_selector_all("details", "all => all.forEach(one => { one.open = true; })")
+    assert page.eval_on_selector_all("table", "all => all.every(table => table.offsetWidth <= 688)")
 
 
 def test_search_episodes_show_their_queries(cli, provider, open_report):
