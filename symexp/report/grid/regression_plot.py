@@ -14,6 +14,7 @@ from symexp.report.figures.curves import LEGEND_WIDTH, add_legend
 from symexp.report.figures.style import COLOURS, GREY, MARKERS, new_figure, wrapped
 from symexp.report.grid.fits import Fit
 from symexp.report.grid.steps import ERROR_KINDS
+from symexp.report.grid.words import r2_text
 from symexp.report.ranking import SCRIPTED
 from symexp.report.stats.regression import Line, Point
 
@@ -69,8 +70,7 @@ def _draw_panel(panel: Axes, kind: str, fits: Sequence[Fit], styles: dict[str, S
             ends = np.array([extreme(point.error or 0 for point in points) for extreme in (min, max)])
             colour, dashes = (GREY, "--") if _is_behind(fit, fits) else ("#333333", "-")
             panel.plot(ends, line.intercept + line.slope * np.log10(ends), dashes, color=colour, zorder=3)
-            interval = " [{:.2f}, {:.2f}]".format(*line.r2_interval) if line.r2_interval else ""
-            captions.append(f"{fit.family.capitalize()}: R² = {line.r2:.3f}{interval}, n = {line.n}")
+            captions.append(f"{fit.family.capitalize()}: R² = {r2_text(line)}, n = {line.n}")
         else:
             captions.append(f"{fit.family.capitalize()}: no fit, since {line.reason}")
     left_out = sum(len(fit.points) for fit in fits) - len(drawn)

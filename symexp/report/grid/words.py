@@ -77,7 +77,9 @@ def fit_findings(fits: Sequence[Fit]) -> Iterator[str]:
         who = fit.family if fit.family == ALL_SYSTEMS else f"the {fit.family}"
         if any(isinstance(line, Line) for line in lines.values()):
             parts = [
-                f"R² {_r2(line)} against log {kind} error" if isinstance(line, Line) else f"no fit against {kind} error"
+                f"R² {r2_text(line)} against log {kind} error"
+                if isinstance(line, Line)
+                else f"no fit against {kind} error"
                 for kind, line in lines.items()
             ]
             role = ", the null model" if fit.family == SCRIPTED and len(fits) > 1 else ""
@@ -121,13 +123,13 @@ def _how_it_fails(row: Mapping[str, Any], reasons: Mapping[str, Any] | None) -> 
         )
 
 
-def _r2(line: Line) -> str:
+def r2_text(line: Line) -> str:
     return f"{line.r2:.3f}" + (" [{:.2f}, {:.2f}]".format(*line.r2_interval) if line.r2_interval else "")
 
 
 def _line(line: Line | NoLine) -> str:
     if isinstance(line, NoLine):
         return f"no fit, since {line.reason}"
-    text = f"R² {_r2(line)}, slope {line.slope:.3f}, intercept {line.intercept:.3f}, n {line.n}"
+    text = f"R² {r2_text(line)}, slope {line.slope:.3f}, intercept {line.intercept:.3f}, n {line.n}"
     text += "; with one point left out, R² {:.3f} to {:.3f}".format(*line.r2_left_out) if line.r2_left_out else ""
     return text + f"; an interval needs {FEWEST_FOR_INTERVAL} points" * (line.n < FEWEST_FOR_INTERVAL)
