@@ -2,13 +2,16 @@ import gzip
 import json
 import random
 
+import polars as pl
 import pytest
 
 import symexp
 from symexp.grid.episode_file import from_episode
 from symexp.grid.oracle import shortest_solution
 from symexp.report.analysis import Analysis, Question
+from symexp.report.figures.forest import Panel, forest
 from symexp.report.figures.style import styled
+from symexp.report.search.plots import best_so_far
 from tests.support.figures import assert_readable
 from tests.support.files import save
 
@@ -72,3 +75,18 @@ def test_episode_pictures_are_readable_on_the_smallest_and_largest_worlds(cli, e
     replay = symexp.replay(where=[])
     assert_readable(replay.figure())
     assert_readable(replay.figure(replay.steps.height))
+
+
+def test_a_cell_heads_its_rows_on_each_page_that_they_reach():
+    rows = [{"heading": cell, "label": f"system {n}", "reward": 0.5} for cell in ("hill", "tree") for n in range(21)]
+    with styled():
+        pages = [plot.draw() for plot in forest("search", "", rows, [Panel("reward", "Reward", (0, 1))])]
+    labels = [page.axes[0].get_yticklabels() for page in pages]
+    headings = [[text.get_text() for text in page if text.get_fontweight() == "bold"] for page in labels]
+    assert (headings, sum(map(len, labels))) == ([["hill", "tree"], ["tree"]], 45)
+
+
+def test_each_panel_of_curves_spans_its_own_budget():
+    rows = [{"cell": str(n), "system": "s", "query": query, "reward": 0.5} for n in (10, 100) for query in (1, n)]
+    (plot,) = best_so_far(pl.DataFrame(rows))
+    assert [panel.get_xlim()[1] for panel in plot.draw().axes] == pytest.approx([10.3, 103])

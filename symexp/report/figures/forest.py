@@ -1,20 +1,19 @@
 """Rows of estimates with their intervals, in panels side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
-import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from symexp.report.figures.style import BLUE, GREY, LINE, label_rows, new_figure, paged, row_lines, wrapped
-from symexp.report.ranking import SIGNIFICANT
-from symexp.report.sections import Plot, Section
-from symexp.report.tables import Table
+from symexp.report.sections import Plot
 
 LABEL_WIDTH = 52
 PAGE_LINES = 62
+_HEADING_WIDTH = 45
 
 Row = Mapping[str, Any]
 
@@ -27,9 +26,11 @@ class Panel(NamedTuple):
 
 
 def forest(name: str, description: str, rows: Sequence[Row], panels: Sequence[Panel]) -> list[Plot]:
-    """A row has a `label`, and for each panel KEY, KEY_low and KEY_high. KEY_hollow leaves its dot unfilled."""
-    draw = partial(_draw, panels=panels)
-    return paged(name, description, rows, draw, PAGE_LINES, lambda row: row_lines(row["label"]))
+    """A row has a `label`, and for each panel KEY, KEY_low and KEY_high. KEY_hollow leaves its dot unfilled.
+
+    Rows with the same `heading` stand under it, on each page that they reach.
+    """
+    return paged(name, description, rows, partial(_draw, panels=panels), PAGE_LINES, height_in_lines)
 
 
 def labelled(row: Row, name: str) -> Row:
@@ -43,34 +44,28 @@ def upper_limit(rows: Sequence[Row], key: str) -> float:
     return max([0.02, *values])
 
 
-def comparison_sections(table: Table, title: str = "Paired comparisons") -> list[Section]:
-    if table.frame.is_empty():
-        return []
-    pairs: dict[str, dict[str, Any]] = {}
-    for row in table.frame.filter(pl.col("worlds") > 0).to_dicts():
-        label = f"{wrapped(row['first'], LABEL_WIDTH)}\n{wrapped('minus ' + row['second'], LABEL_WIDTH)}"
-        label = f"{wrapped(row['cell'], LABEL_WIDTH - 1)}:\n{label}" if "cell" in row else label
-        pair = pairs.setdefault(label, {"label": label})
-        pair |= {row["metric"] + end: row[f"difference{end}"] for end in ("", "_low", "_high")}
-        pair[f"{row['metric']}_hollow"] = row["p_holm"] >= SIGNIFICANT
-    rows = list(pairs.values())
-    panels = [
-        Panel(
-            metric,
-            f"Difference in\n{metric.replace('_', ' ')}",
-            (-upper_limit(rows, metric), upper_limit(rows, metric)),
-        )
-        for metric in table.frame["metric"].unique(maintain_order=True)
-    ]
-    description = f"Differences on shared worlds, with 95% intervals. A filled dot has Holm's p below {SIGNIFICANT}."
-    return [Section(title, [], forest(table.name, description, rows, panels), [table])]
+def height_in_lines(rows: Sequence[Row]) -> float:
+    return sum(row_lines(row["label"]) for row in _with_headings(rows))
+
+
+def _with_headings(rows: Sequence[Row]) -> Iterator[Row]:
+    for heading, own in groupby(rows, lambda row: row.get("heading")):
+        if heading:
+            yield {"label": wrapped(heading, _HEADING_WIDTH), "is_heading": True}
+        yield from own
 
 
 def _draw(rows: Sequence[Row], panels: Sequence[Panel]) -> Figure:
-    labels = [row["label"] for row in rows]
-    figure = new_figure(0.85 + LINE * sum(map(row_lines, labels)))
+    figure = new_figure(0.85 + LINE * height_in_lines(rows))
+    rows = list(_with_headings(rows))
     axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
-    middles = label_rows(axes[0], labels)
+    middles = label_rows(axes[0], [row["label"] for row in rows])
+    for row, y, text in zip(rows, middles, axes[0].get_yticklabels(), strict=True):
+        if row.get("is_heading"):
+            text.set_fontweight("bold")
+            reach = row_lines(row["label"]) / 2 - 0.2
+            for ax in axes:
+                ax.axhspan(y - reach, y + reach, color="#E8E8E8", linewidth=0)
     for ax, (key, title, (least, most), as_percent) in zip(axes, panels, strict=True):
         for row, y in zip(rows, middles, strict=True):
             if row.get(f"{key}_low") is not None:

@@ -100,12 +100,12 @@ def paged(
     items: Sequence[Item],
     draw: Callable[[Sequence[Item]], Figure],
     room: float,
-    size: Callable[[Item], float] = lambda item: 1,
+    size: Callable[[Sequence[Item]], float] = len,
 ) -> list[Plot]:
-    """As many figures as it takes for each to fit on a page."""
+    """As many figures as it takes for each to fit on a page. `size` gives the room that some items take together."""
     pages: list[list[Item]] = []
     for item in items:
-        if not pages or sum(map(size, pages[-1])) + size(item) > room:
+        if not pages or size([*pages[-1], item]) > room:
             pages.append([])
         pages[-1].append(item)
     return numbered(name, description, [partial(draw, page) for page in pages])

@@ -57,7 +57,7 @@ def heat_maps(grouped: Grouped, cells: pl.DataFrame) -> list[Plot]:
     description = (
         "Rows are exploration levels and columns are task graphs, where the cells have those. Darker is higher."
     )
-    return paged("heat_maps", description, blocks, partial(_draw, tops=tops), _PAGE_HEIGHT, lambda block: block.height)
+    return paged("heat_maps", description, blocks, partial(_draw, tops=tops), _PAGE_HEIGHT, _height)
 
 
 def _blocks(rows: Sequence[Mapping[str, Any]], levels: Mapping[str, tuple[Any, Any]]) -> list[_Block]:
@@ -89,9 +89,13 @@ def _blocks(rows: Sequence[Mapping[str, Any]], levels: Mapping[str, tuple[Any, A
     return blocks
 
 
+def _height(blocks: Sequence[_Block]) -> float:
+    return sum(block.height for block in blocks)
+
+
 def _draw(blocks: Sequence[_Block], tops: Mapping[str, float]) -> Figure:
     """On one pair of axes, in inches: a pair for each small map would take ten times as long."""
-    height = sum(block.height for block in blocks) + 0.1
+    height = _height(blocks) + 0.1
     figure = new_figure(height, fitted=False)
     ax = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(height, 0))
     ax.set_axis_off()

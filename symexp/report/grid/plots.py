@@ -8,7 +8,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from symexp.report.figures.curves import curves
-from symexp.report.figures.forest import LABEL_WIDTH, PAGE_LINES, Panel, Row, forest, labelled, upper_limit
+from symexp.report.figures.forest import (
+    LABEL_WIDTH,
+    PAGE_LINES,
+    Panel,
+    Row,
+    forest,
+    height_in_lines,
+    labelled,
+    upper_limit,
+)
 from symexp.report.figures.style import (
     BLACK,
     BLUE,
@@ -19,7 +28,6 @@ from symexp.report.figures.style import (
     label_rows,
     new_figure,
     paged,
-    row_lines,
     wrapped,
 )
 from symexp.report.grid.fits import Fit
@@ -46,22 +54,14 @@ def regression(fits: Sequence[Fit]) -> list[Plot]:
 
 
 def budgets(frame: pl.DataFrame) -> list[Plot]:
-    rows = frame.to_dicts()
-    alpha = Panel("alpha", "Budget, in steps for each open cell", (0, upper_limit(rows, "alpha")))
-    return curves("budgets", "Success and error rates at each smaller budget.", frame, alpha, _panels(rows))
+    description, x_title = "Success and error rates at each smaller budget.", "Budget, in steps for each open cell"
+    return curves("budgets", description, frame.rename({"alpha": "x"}), _panels(frame.to_dicts()), x_title)
 
 
 def reasons(frame: pl.DataFrame) -> list[Plot]:
     rows = [{**row, "label": wrapped(row["system"], LABEL_WIDTH)} for row in frame.fill_null(0).to_dicts()]
     draw = partial(_draw_reasons, most=max([0.01, *(sum(row[reason] for reason in REASONS) for row in rows)]))
-    return paged(
-        "reasons",
-        "The share of steps that are errors, by reason.",
-        rows,
-        draw,
-        PAGE_LINES,
-        lambda row: row_lines(row["label"]),
-    )
+    return paged("reasons", "The share of steps that are errors, by reason.", rows, draw, PAGE_LINES, height_in_lines)
 
 
 def _panels(rows: Sequence[Row]) -> list[Panel]:
@@ -76,10 +76,9 @@ def _panels(rows: Sequence[Row]) -> list[Panel]:
 
 
 def _draw_reasons(rows: Sequence[Row], most: float) -> Figure:
-    labels = [row["label"] for row in rows]
-    figure = new_figure(1.0 + LINE * sum(map(row_lines, labels)))
+    figure = new_figure(1.0 + LINE * height_in_lines(rows))
     ax = figure.subplots()
-    middles, starts = label_rows(ax, labels), [0.0] * len(rows)
+    middles, starts = label_rows(ax, [row["label"] for row in rows]), [0.0] * len(rows)
     for reason, colour in _REASON_COLOURS.items():
         shares = [row[reason] for row in rows]
         ax.barh(middles, shares, 1.05, starts, color=colour, label=reason.replace("_", " "))

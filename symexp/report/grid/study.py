@@ -48,7 +48,7 @@ class GridStudy:
 
     def sections(self) -> list[Section]:
         # matplotlib takes most of a second to import, and --json needs none of it.
-        from symexp.report.figures.forest import comparison_sections
+        from symexp.report.figures.differences import comparison_sections
         from symexp.report.grid import plots
         from symexp.report.grid.heat_maps import heat_maps
 

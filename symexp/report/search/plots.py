@@ -37,30 +37,32 @@ def commitment(frame: pl.DataFrame) -> list[Plot]:
 
 
 def best_so_far(frame: pl.DataFrame) -> list[Plot]:
-    return _by_cell(
-        "best_so_far",
-        "Mean reward after each query.",
-        frame.rename({"query": "x", "reward": "y"}),
-        "Queries made",
-        False,
-    )
+    points = frame.rename({"query": "x", "reward": "y"})
+    return _by_cell("best_so_far", "Mean reward after each query.", points, "Queries made", "Mean reward")
 
 
 def scaling(scalings: Sequence[Scaling]) -> list[Plot]:
-    frames = []
-    for one in (one for one in scalings if one.points.height):
-        queries = one.points["queries"].to_numpy()
-        fitted = np.full(len(queries), np.nan) if isinstance(one.law, str) else one.law.chance(queries / one.largest)
-        frames.append(
-            one.points.select(
-                cell=pl.lit(one.cell), system=pl.lit(one.system), x="queries", y="success", fit=pl.Series(fitted)
-            )
-        )
+    frames = [_points_and_law(one) for one in scalings if one.points.height]
+    if not frames:
+        return []
     description = "The share of successes at each budget. Dashed lines are the fitted law."
-    return _by_cell("scaling", description, pl.concat(frames), "Budget, in queries", True) if frames else []
+    return _by_cell("scaling", description, pl.concat(frames), "Budget, in queries", "Success", as_percent=True)
 
 
-def _by_cell(name: str, description: str, frame: pl.DataFrame, x_title: str, as_percent: bool) -> list[Plot]:
+def _points_and_law(one: Scaling) -> pl.DataFrame:
+    """The law has a row for each budget between those that were tried, so that it is drawn as the curve that it is."""
+    queries = np.arange(one.points["queries"][0], one.largest + 1)
+    fitted = np.full(len(queries), np.nan) if isinstance(one.law, str) else one.law.chance(queries / one.largest)
+    return (
+        pl.DataFrame({"queries": queries, "fit": fitted})
+        .join(one.points, on="queries", how="left", maintain_order="left")
+        .select("fit", cell=pl.lit(one.cell), system=pl.lit(one.system), x="queries", y="success")
+    )
+
+
+def _by_cell(
+    name: str, description: str, frame: pl.DataFrame, x_title: str, y_title: str, *, as_percent: bool = False
+) -> list[Plot]:
     """A panel for each cell."""
     cells = frame["cell"].unique(maintain_order=True).to_list()
     plots = []
@@ -75,9 +77,9 @@ def _by_cell(name: str, description: str, frame: pl.DataFrame, x_title: str, as_
         panels = [
             Panel(str(number), wrapped(cell, _TITLE_WIDTH), (0, 1), as_percent) for number, cell in enumerate(shown)
         ]
-        plots += curves(name, description, rows, Panel("x", x_title, (0, max(rows["x"]))), panels)
+        plots += curves(name, description, rows, panels, x_title, y_title)
     return numbered(name, description, [plot.draw for plot in plots])
 
 
 def _labelled(frame: pl.DataFrame) -> list[Row]:
-    return [labelled(row, f"{row['cell']}: {row['system']}") for row in frame.to_dicts()]
+    return [{**labelled(row, row["system"]), "heading": row["cell"]} for row in frame.to_dicts()]

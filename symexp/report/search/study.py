@@ -70,7 +70,7 @@ class SearchStudy:
 
     def sections(self) -> list[Section]:
         # matplotlib takes most of a second to import, and --json needs none of it.
-        from symexp.report.figures.forest import comparison_sections
+        from symexp.report.figures.differences import comparison_sections
         from symexp.report.search import plots
 
         rows, curves, comparisons, scaling = self.tables()
