@@ -53,7 +53,7 @@ def _run(arguments: Sequence[str]) -> int:
 
     load_env_file(ENV_FILE)
     options = RunOptions.read(sweep.options)
-    look_for_classes_in([Path(), *filter(None, [flags.config_dir])])
+    look_for_classes_in([Path(), *filter(None, [flags.config_dir])], (one["agent"] for one in sweep.combinations))
     plan = make_plan(sweep.combinations, sweep.seeds, options.repeats)
     if options.dry_run:
         print(printable("\n".join(describe_plan(plan, options))))

@@ -54,7 +54,7 @@ class AgentSpec:
 
     @property
     def is_built_in(self) -> bool:
-        return self.target.startswith("symexp.")
+        return _is_built_in(self.target)
 
     @cached_property
     def is_informed(self) -> bool:
@@ -133,9 +133,14 @@ def checked_instance(agent: object) -> Agent[Any, Any]:
     return cast(Agent[Any, Any], agent)
 
 
-def look_for_classes_in(folders: Iterable[Path]) -> None:
+def look_for_classes_in(folders: Iterable[Path], agents: Iterable[Mapping[str, Any]]) -> None:
     """Last on the path, so that they hide nothing. Worker processes inherit it."""
-    sys.path += [path for folder in folders if (path := str(folder.absolute())) not in sys.path]
+    if not all(_is_built_in(str(settings.get("_target_"))) for settings in agents):
+        sys.path += [path for folder in folders if (path := str(folder.absolute())) not in sys.path]
+
+
+def _is_built_in(target: str) -> bool:
+    return target.startswith("symexp.")
 
 
 def _located(error: Exception) -> str:

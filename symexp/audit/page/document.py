@@ -1,18 +1,13 @@
 """Writes an audit's folder: one HTML file, with its tables beside it."""
 
-import base64
-import hashlib
 import io
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-import jinja2
 from markupsafe import Markup
 
-import symexp.report.page
-from symexp import __version__
 from symexp.audit import summary
 from symexp.audit.collection import Audited
 from symexp.audit.effects.parts import Effect
@@ -21,10 +16,10 @@ from symexp.audit.result import Audit
 from symexp.audit.tables import TITLES, auc_table, comparisons
 from symexp.core.errors import StorageError
 from symexp.core.output_files import write_files
+from symexp.report.page.template import fill
 
 PAGE = "audit.html"
 _ASSETS = Path(__file__).parent / "assets"
-_SHARED_ASSETS = Path(symexp.report.page.__file__).parent / "assets"
 _MOST_BYTES = 15_000_000  # of timelines
 _TABLES = ("traces", "calls", "findings")
 _SUMMARIES = ("findings_by_model", "metrics_by_model", "findings_by_folder", "metrics_by_folder", "auc")
@@ -46,16 +41,10 @@ def write_audit(audited: Audited, folder: Path) -> Path:
         files |= {folder / "tables" / f"{table.name}.{suffix}": data for suffix, data in table.files().items()}
     headlines = list(summary.headlines(audits))
     timelines = _timelines(audits, {example.number for one in headlines for example in one.examples})
-    script = (_ASSETS / "traces.js").read_text(encoding="utf-8")
-    styles = (_SHARED_ASSETS / "report.css", _ASSETS / "audit.css")
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_ASSETS),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = templates.get_template("audit.html.j2").render(
+    page = fill(
+        _ASSETS / "audit.html.j2",
+        [_ASSETS / "traces.js"],
+        [_ASSETS / "audit.css"],
         audited=audited,
         summary=summary,
         headlines=headlines,
@@ -65,12 +54,8 @@ def write_audit(audited: Audited, folder: Path) -> Path:
         titles=TITLES,
         shown=len(timelines),
         data=Markup(f"[{','.join(timelines)}]".replace("<", "\\u003c")),
-        style=Markup("\n".join(style.read_text(encoding="utf-8") for style in styles)),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        version=__version__,
     )
-    write_files({**files, folder / PAGE: page.encode(errors="replace")})
+    write_files({**files, folder / PAGE: page})
     with StorageError.guard(folder):
         for file in set(our_files(folder)) - {*files, folder / PAGE}:  # an earlier audit's must not pass for ours
             file.unlink(missing_ok=True)
