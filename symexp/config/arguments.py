@@ -8,7 +8,7 @@ from typing import NoReturn
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from symexp.config.composer import CONF, Composer, plain
+from symexp.config.composer import CONF, Composer
 from symexp.config.overrides import parse_axes
 from symexp.config.sweeps import GROUPS
 from symexp.core.errors import UsageError
@@ -50,7 +50,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 def help_text(composer: Composer) -> str:
     usual = composer.compose([])
-    chosen = usual.hydra.runtime.choices
+    chosen = usual["hydra"]["runtime"]["choices"]
     groups = [
         f"  {group}: "
         + ", ".join(f"{name} (default)" if name == chosen[group] else name for name in composer.all_options(group))
@@ -65,7 +65,7 @@ def help_text(composer: Composer) -> str:
 
 def config_text(composer: Composer, lines: Sequence[str], kind: str, package: str | None, resolve: bool) -> str:
     """A sweep is shown at its first values."""
-    settings = plain(composer.compose([axis.first for axis in parse_axes(lines, composer)]))
+    settings = composer.compose([axis.first for axis in parse_axes(lines, composer)])
     refuse_secrets(settings)
     wanted = {key: value for key, value in settings.items() if kind == "all" or (key == "hydra") == (kind == "hydra")}
     try:

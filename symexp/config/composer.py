@@ -1,9 +1,11 @@
 """Composes one configuration with Hydra, and words Hydra's errors for a user."""
 
+import copy
 import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,7 +17,7 @@ from hydra.core.singleton import Singleton
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from hydra.version import VersionBase
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from symexp.core.errors import UsageError, suggest
@@ -50,9 +52,12 @@ class Composer:
             finally:
                 Singleton._instances.update({kind: state for kind, state in theirs.items() if state is not None})
 
-    def compose(self, overrides: Sequence[str]) -> DictConfig:
+    def compose(self, overrides: Sequence[str]) -> dict[str, Any]:
+        """Interpolations stay as they are written."""
         with self._explaining(overrides):
-            return hydra.compose(_CONFIG_NAME, [*self._search_path, *overrides], return_hydra_config=True)
+            if self.has_user_files:
+                return _compose([*self._search_path, *overrides])
+            return copy.deepcopy(_compose_built_in(tuple(overrides)))
 
     def sources(self, overrides: Sequence[str]) -> set[tuple[str, str]]:
         """Each file that the overrides select, with the top-level key that it writes to ("" for any)."""
@@ -107,7 +112,7 @@ class Composer:
 
     def _unknown_key(self, key: str, overrides: Sequence[str]) -> str:
         choices = [line for line in overrides if self.is_group(line.partition("=")[0])]
-        node: Any = plain(self.compose(choices)) if not self.is_group(key) else {}
+        node: Any = self.compose(choices) if not self.is_group(key) else {}
         path = key.split(".")
         depth = 0
         while depth < len(path) - 1 and isinstance(node.get(path[depth]), dict):
@@ -115,7 +120,7 @@ class Composer:
         known = [".".join([*path[:depth], name]) for name in node if name not in ("hydra", "_target_")]
         if key == "env.path":
             return "env.path is a setting of worlds that are read from a file. Add env=custom/file."
-        if path[0] == "model" and path[-1] in plain(self.compose(["model=api"]))["model"]:
+        if path[0] == "model" and path[-1] in self.compose(["model=api"])["model"]:
             return f"{key} is a setting of served models, and this one is local. Add model=api."
         chosen = next((f" for {line}" for line in choices if line.startswith(f"{path[0]}=")), "")
         return f"There is no setting {key}{chosen}. {suggest(key, known)}"
@@ -126,6 +131,12 @@ def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def plain(config: DictConfig) -> dict[str, Any]:
-    """Interpolations stay as they are written."""
+@lru_cache(256)
+def _compose_built_in(overrides: tuple[str, ...]) -> dict[str, Any]:
+    """Composing takes a tenth of a second, and our own files do not change."""
+    return _compose(overrides)
+
+
+def _compose(overrides: Sequence[str]) -> dict[str, Any]:
+    config = hydra.compose(_CONFIG_NAME, list(overrides), return_hydra_config=True)
     return cast(dict[str, Any], OmegaConf.to_container(config, resolve=False))

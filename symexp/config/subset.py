@@ -1,12 +1,10 @@
 """Composes for commands and functions that use only a part of a run's settings."""
 
-import copy
 from collections.abc import Mapping, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from symexp.config.composer import Composer, plain
+from symexp.config.composer import Composer
 from symexp.config.overrides import parse_axes
 from symexp.config.sweeps import Sweep, expand
 from symexp.core.errors import UsageError, suggest
@@ -27,16 +25,11 @@ def expand_subset(
 
 def option_settings(group: str, name: str, changes: Mapping[str, object]) -> dict[str, Any]:
     """The settings of a built-in option, with changes given as Python values."""
-    values = copy.deepcopy(_option(group, str(name)))
+    composer = Composer(None)
+    if name not in (options := composer.all_options(group)):
+        raise UsageError(f"There is no {group} called {name}. {suggest(str(name), options)}")
+    with composer.started():
+        values: dict[str, Any] = composer.compose([f"{group}={name}"])[group]
     for key, value in changes.items():
         values[key] = str(value) if isinstance(value, Path) else list(value) if isinstance(value, tuple) else value
     return values
-
-
-@cache
-def _option(group: str, name: str) -> dict[str, Any]:
-    composer = Composer(None)
-    if name not in (options := composer.all_options(group)):
-        raise UsageError(f"There is no {group} called {name}. {suggest(name, options)}")
-    with composer.started():
-        return dict(plain(composer.compose([f"{group}={name}"]))[group])

@@ -10,7 +10,7 @@ from typing import Any
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from symexp.config.composer import Composer, plain
+from symexp.config.composer import Composer
 from symexp.config.hydra_keys import HydraChoices, read_hydra_keys
 from symexp.config.overrides import Axis, parse_axes
 from symexp.core.errors import UsageError, suggest
@@ -36,7 +36,7 @@ class Sweep:
 
 
 def expand(composer: Composer, lines: Sequence[str], multirun: bool) -> Sweep:
-    usual = plain(composer.compose([]))
+    usual = composer.compose([])
     axes, hydra = _with_hydra_settings(composer, parse_axes(lines, composer), usual["hydra"], multirun)
     run_keys = [key for key in usual if key not in (*GROUPS, "hydra", "seed")]
     _check_sweeps(axes, run_keys, hydra.multirun)
@@ -66,7 +66,7 @@ def _with_hydra_settings(
     """Add the sweeps that an experiment declares. The command line has the last word."""
     given = [axis.key for axis in axes]
     choices = [axis.first for axis in axes if axis.section == "hydra" or composer.is_group(axis.key)]
-    hydra = read_hydra_keys(plain(composer.compose(choices))["hydra"], usual, given, multirun)
+    hydra = read_hydra_keys(composer.compose(choices)["hydra"], usual, given, multirun)
     declared = parse_axes([f"{key}={values}" for key, values in hydra.sweep_params.items()], composer)
     return [axis for axis in declared if axis.key not in given] + axes, hydra
 
@@ -84,7 +84,7 @@ def _check_sweeps(axes: Sequence[Axis], run_keys: Sequence[str], multirun: bool)
 
 
 def _compose_all(composer: Composer, axes: Sequence[Axis]) -> Iterator[Values]:
-    """Composing takes a tenth of a second, so compose each group's variants apart and combine the results.
+    """Composing is slow, so compose each group's variants apart and combine the results.
 
     That is exact while every swept file and key writes to its own group. Otherwise compose everything.
     """
@@ -99,7 +99,7 @@ def _compose_all(composer: Composer, axes: Sequence[Axis]) -> Iterator[Values]:
         ]
 
     def compose(overrides: list[str]) -> Values:
-        settings = plain(composer.compose(overrides))
+        settings = composer.compose(overrides)
         del settings["hydra"]
         refuse_secrets(settings)
         return settings

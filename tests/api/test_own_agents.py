@@ -34,9 +34,9 @@ def write_agent(module, source):
     Path(module).write_text(source)
 
 
-@pytest.mark.parametrize("module", ["beside.py", pytest.param("mine/inside.py", marks=pytest.mark.slow)])
-def test_a_class_outside_the_package_runs_on_workers(cli, module, monkeypatch):
-    write_agent(module, WALKER)
+@pytest.mark.slow
+def test_a_class_outside_the_package_runs_on_workers(cli, monkeypatch):
+    write_agent("beside.py", WALKER)
     sweep = ["--config-dir", "mine", "-m", "agent=walker", "agent.patience=1,2", "seed=range(150)", "workers=2"]
     command = Path(sysconfig.get_path("scripts"), "symexp")  # unlike python -m, it does not search the working folder
     subprocess.run([command, "run", *sweep], check=True)

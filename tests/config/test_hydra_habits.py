@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from symexp.config.composer import Composer, plain
+from symexp.config.composer import Composer
 from symexp.config.sweeps import expand
 from tests.support.commands import finish
 from tests.support.tables import only_episode, table
@@ -62,7 +62,7 @@ def test_a_sweep_equals_composing_each_combination(tmp_path, user_files):
     composer = Composer(None if user_files == "none" else tmp_path)
     with composer.started():
         ours = expand(composer, [f"{key}={','.join(values)}" for key, values in axes.items()], True).combinations
-        each = [plain(composer.compose([*map("{}={}".format, axes, values)])) for values in product(*axes.values())]
+        each = [composer.compose([*map("{}={}".format, axes, values)]) for values in product(*axes.values())]
     hydras = [{key: value for key, value in settings.items() if key != "hydra"} for settings in each]
     assert sorted(map(json.dumps, ours)) == sorted(map(json.dumps, hydras))
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from symexp.config.composer import Composer, plain
+from symexp.config.composer import Composer
 from symexp.core.chat import Reply
 from symexp.core.loop import play
 from symexp.grid.env import GridEnv
@@ -26,7 +26,7 @@ def prompts():
     composer = Composer(None)
     with composer.started():
         assert composer.options("prompt") == sorted(SETS)
-        return {name: read_prompt(plain(composer.compose([f"prompt={name}"]))["prompt"], "grid") for name in SETS}
+        return {name: read_prompt(composer.compose([f"prompt={name}"])["prompt"], "grid") for name in SETS}
 
 
 class Script:

@@ -9,7 +9,7 @@ import symexp
 import symexp.gym
 from symexp.cli import app
 from symexp.config.arguments import make_parser
-from symexp.config.composer import Composer, plain
+from symexp.config.composer import Composer
 from symexp.config.sweeps import GROUPS
 from symexp.core.status import Failure, Status
 from symexp.grid import observation
@@ -53,12 +53,12 @@ def _flags():
 def _config():
     composer = Composer(None)
     with composer.started():
-        yield from (f"key {key}" for key in plain(composer.compose([])) if key != "hydra")
+        yield from (f"key {key}" for key in composer.compose([]) if key != "hydra")
         for group in (*GROUPS, "experiment"):
             yield from (f"option {group}={option}" for option in composer.all_options(group))
         for group in GROUPS:
             for option in composer.all_options(group):
-                settings = leaves({group: plain(composer.compose([f"{group}={option}"]))[group]})
+                settings = leaves({group: composer.compose([f"{group}={option}"])[group]})
                 yield from (f"key {key}" for key in settings if not key.startswith("model.params."))
 
 

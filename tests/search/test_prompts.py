@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import pytest
 
-from symexp.config.composer import Composer, plain
+from symexp.config.composer import Composer
 from symexp.core.chat import Reply
 from symexp.llm.agent import ChatAgent
 from symexp.search.cell import SearchInstance
@@ -23,7 +23,7 @@ from tests.support.search import TASKS, next_query, played, search_cell
 def prompt_sets():
     composer = Composer(None)
     with composer.started():
-        return {name: plain(composer.compose([f"prompt={name}"]))["prompt"] for name in composer.options("prompt")}
+        return {name: composer.compose([f"prompt={name}"])["prompt"] for name in composer.options("prompt")}
 
 
 @pytest.fixture
