@@ -95,9 +95,6 @@ class Reader:
 def test_the_commands_run(cli, provider, monkeypatch, request, page):
     shutil.copytree(ROOT / "examples", "examples")
     Path("launch").symlink_to(ROOT / "launch")
-    if any("-v2.jsonl.gz" in text for _, text in blocks(page)):
-        for file in request.getfixturevalue("reference_data").glob("*.gz"):
-            Path(file.name).symlink_to(file)
     provider.answer = briefly
     variables = {
         **{"OPENAI_BASE_URL": f"{provider.url}/v1", "ANTHROPIC_API_BASE": provider.url},
@@ -110,7 +107,12 @@ def test_the_commands_run(cli, provider, monkeypatch, request, page):
     if page.name in AFTER_THE_HEADLINE_SWEEP:
         cli.run(*HEADLINE, *provider.model())
     reader = Reader(cli, provider)
-    for block in blocks(page):
+    with_data = [block for block in blocks(page) if "-v2.jsonl.gz" in block[1]]
+    for block in (block for block in blocks(page) if block not in with_data):
+        reader.follow(*block)
+    for block in with_data:  # last, since the test is skipped from here without the data
+        for file in request.getfixturevalue("reference_data").glob("*.gz"):
+            shutil.copy(file, ".")
         reader.follow(*block)
     assert reader.ran
 

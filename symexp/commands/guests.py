@@ -30,7 +30,7 @@ class Invitation:
     bookings: Sequence[Booking]
     options: RunOptions
     map_files: Sequence[str]
-    """The values that the user gave for `env.path`."""
+    """The values of `env.path`, if one override can set them all."""
 
 
 def invite(kind: Player, overrides: Sequence[str], config_dir: Path | None) -> Invitation:
@@ -47,7 +47,7 @@ def invite(kind: Player, overrides: Sequence[str], config_dir: Path | None) -> I
         raise UsageError("Name the player, for the tables: add agent.name=NAME, as in agent.name=my-harness.")
     if agent in Composer(config_dir).options("agent"):
         raise UsageError(f"agent.name={agent} would pass for the agent of that name. Choose another.")
-    prompts = sweep.combinations if kind is Player.MCP_CLIENT else sweep.combinations[:1]
+    prompts = sweep.combinations if "prompt" in {key.partition(".")[0] for key in given} else sweep.combinations[:1]
     guest = Guest(kind, agent, name("model.label") or name("model.name"), _only("prompt", prompts))
     options = RunOptions.read(sweep.options)
     cells = [cell for values in sweep.envs for cell in read_cells(values)]
@@ -60,8 +60,9 @@ def invite(kind: Player, overrides: Sequence[str], config_dir: Path | None) -> I
         if not bookings:
             raise UsageError(f"Nothing is left to play, since {reason}")
         tell(f"Skipping {counted(len(second_tries), 'episode')}, since {reason}")
-    files = [values["path"] for values in sweep.envs if "env.path" in given]
-    return Invitation(guest, bookings, options, list(dict.fromkeys(files)))
+    files = list(dict.fromkeys(values.get("path") for values in sweep.envs))
+    is_one_setting = "env.path" in given or len(files) == 1
+    return Invitation(guest, bookings, options, [file for file in files if file and is_one_setting])
 
 
 def _only(key: str, combinations: Sequence[Mapping[str, Any]]) -> Any:

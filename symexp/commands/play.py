@@ -41,8 +41,8 @@ def play(overrides: Sequence[str], config_dir: Path | None) -> int:
     if session.left:
         tell(f"{counted(session.left, 'episode')} cannot be played here, being open in another terminal.")
     elif not played:
-        name, seed = invitation.guest.name, max(booking.seed for booking in session.bookings) + 1
-        tell(printable(f"{name} has played all of this, and there is no second try. Try seed={seed} or another env."))
+        name = invitation.guest.name
+        tell(f"{name} has played all of this, and there is no second try. Choose another env, seed or agent.name.")
     print(printable(f"Results: {invitation.options.out}\n{next_command(invitation.options.out)}"))
     return 1 if session.left else 0
 

@@ -35,14 +35,14 @@ def serve(overrides: Sequence[str], config_dir: Path | None) -> int:
 
 
 def _instructions(invitation: Invitation, overrides: Sequence[str], config_dir: Path | None) -> Iterator[str]:
-    """A client starts the server in a folder of its own choosing, so every path is made absolute."""
+    """A client starts the server in any folder, so paths are absolute, and -P imports nothing from there."""
     bookings, folder = invitation.bookings, invitation.options.folder
     stored = Index(folder)
     files = [file if file.startswith(BUILT_IN) else Path(file).expanduser().absolute() for file in invitation.map_files]
     paths: dict[str, Sequence[object]] = {"out": [folder.path], **({"env.path": files} if files else {})}
     kept = [line for line in overrides if line.partition("=")[0].lstrip("+") not in (*paths, "dry_run")]
     absolute = [f"{key}={','.join(quoted(str(path)) for path in values)}" for key, values in paths.items()]
-    arguments = ["-m", "symexp", "serve", *kept, *absolute]
+    arguments = ["-P", "-m", "symexp", "serve", *kept, *absolute]
     if config_dir:
         arguments += ["--config-dir", str(config_dir.absolute())]
     done = sum(booking.episode_id in stored for booking in bookings)

@@ -1,4 +1,4 @@
-"""Making writes outlast a power cut."""
+"""Making writes outlast a crash or a power cut."""
 
 import os
 from contextlib import suppress
@@ -13,3 +13,8 @@ def sync(path: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def whole_lines(content: bytes) -> bytes:
+    """Of a log. A last line without its line break was torn by a crash, or is still being written."""
+    return content[: content.rfind(b"\n") + 1]

@@ -50,10 +50,6 @@ class World(Protocol):
     def world_id(self) -> str: ...
 
     @property
-    def layout_id(self) -> str:
-        """The same for one world under other budgets, names or modes."""
-
-    @property
     def budget(self) -> int: ...
 
     @property
@@ -101,6 +97,9 @@ class Cell(Protocol):
         """All that decides, with the seed, which world is drawn."""
 
     def world(self, seed: int) -> World: ...
+
+    def secret_id(self, seed: int) -> str:
+        """The same for worlds that hide the same answer, such as one map under two budgets."""
 
     def sound_agent(self) -> Agent[Any, Any]:
         """A scripted agent that plays well, by which a dry run gauges an episode's length."""

@@ -17,10 +17,6 @@ class GridInstance:
         return self.world.world_id
 
     @property
-    def layout_id(self) -> str:
-        return self.world.layout_id
-
-    @property
     def budget(self) -> int:
         return self.world.budget
 

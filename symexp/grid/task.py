@@ -1,5 +1,6 @@
 """What all cells of grid worlds have in common, whether generated or read from a file."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar
 
@@ -7,13 +8,20 @@ from symexp.core.chat import Prompt
 from symexp.core.errors import Mismatch
 from symexp.grid.agents import Lapse
 from symexp.grid.dialogue import DIALOGUE_VERSION, GridDialogue
+from symexp.grid.instance import GridInstance
 from symexp.grid.memory import MemoryFields
 
 
-class GridTask:
+class GridTask(ABC):
     task: ClassVar[str] = "grid"
     sampling: ClassVar[Mapping[str, float]] = {"temperature": 0.0}
     dialogue_version: ClassVar[int] = DIALOGUE_VERSION
+
+    @abstractmethod
+    def world(self, seed: int) -> GridInstance: ...
+
+    def secret_id(self, seed: int) -> str:
+        return self.world(seed).world.layout_id
 
     def sound_agent(self) -> Lapse:
         return Lapse(explore_lapse=0, exploit_lapse=0)

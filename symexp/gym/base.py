@@ -115,7 +115,9 @@ def text_space(longest: int, names: Iterable[str] = ()) -> gymnasium.spaces.Text
 
 
 def _pixels(figure: "Figure") -> NDArray[np.uint8]:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
     figure.set_dpi(_DPI)
-    canvas: Any = figure.canvas
+    canvas: Any = FigureCanvasAgg(figure)
     canvas.draw()
     return np.array(canvas.buffer_rgba())[..., :3].copy()

@@ -12,7 +12,7 @@ from symexp.core.players import Player
 from symexp.core.protocols import Cell
 from symexp.host.move_log import MoveLog
 from symexp.store.folder import Folder
-from symexp.sweep.prompts import read_prompt
+from symexp.sweep.prompts import read_prompt, without_reasoning
 from symexp.sweep.setup import episode_id_of, shared_columns
 
 
@@ -56,7 +56,7 @@ def book(
     for seed in seeds:
         for cell, prompt, shared in seats:
             episode_id = episode_id_of(digest(shared["config"]), seed, 0)
-            path = folder.move_log(digest(f"{shared['system_id']}/{cell.world(seed).layout_id}"))
+            path = folder.move_log(digest(f"{shared['system_id']}/{cell.secret_id(seed)}"))
             if path not in owners:
                 owners[path] = MoveLog(path).episode_id or episode_id
             columns = {**shared, "episode_id": episode_id, "seed": seed, "repeat": 0}
@@ -67,7 +67,8 @@ def book(
 
 def _seat(guest: Guest, cell: Cell) -> tuple[Prompt, dict[str, Any]]:
     # Tools and keys take the place of the reply format.
-    prompt = replace(read_prompt(guest.prompt, cell.task), reply_format="")
+    prompt = read_prompt(guest.prompt, cell.task)
+    prompt = replace(prompt, name=without_reasoning(prompt.name), reply_format="")
     system: dict[str, object] = {"agent": {"name": guest.name, "class": guest.kind}}
     names = {"agent": guest.name, "model": guest.model}
     if guest.model:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from symexp.core.disk import sync
+from symexp.core.disk import sync, whole_lines
 from symexp.core.errors import StorageError, UsageError
 
 MOVE_LOG_VERSION = 1
@@ -19,13 +19,13 @@ class MoveLog:
         self.episode_id: str | None = None
         self.entries: list[dict[str, Any]] = []
         try:
-            content = path.read_bytes()
+            content = whole_lines(path.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
             content = b""
         except OSError as error:
             raise UsageError(f"Cannot read {path} ({error.strerror}). Check its permissions.") from None
-        self._whole_bytes = content.rfind(b"\n") + 1  # a line that a crash tore was never answered
-        for number, line in enumerate(content[: self._whole_bytes].splitlines(), 1):
+        self._whole_bytes = len(content)
+        for number, line in enumerate(content.splitlines(), 1):
             try:
                 self._take(json.loads(line))
             except (ValueError, LookupError, TypeError, RecursionError):

@@ -62,13 +62,12 @@ class Record:
 
 
 def read_journal(path: Path) -> Record:
-    """A last line without its line break was torn by a crash, and is ignored."""
     try:
-        content = path.read_bytes()
+        content = disk.whole_lines(path.read_bytes())
     except FileNotFoundError:
         return Record()
-    record = Record(whole_bytes=content.rfind(b"\n") + 1)
-    for number, line in enumerate(content[: record.whole_bytes].splitlines(), 1):
+    record = Record(whole_bytes=len(content))
+    for number, line in enumerate(content.splitlines(), 1):
         try:
             entry = json.loads(line)
             if number > 1:

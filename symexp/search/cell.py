@@ -37,10 +37,6 @@ class SearchInstance:
         return digest(repr((self.task, self.budget, self.puzzle.spec)))
 
     @property
-    def layout_id(self) -> str:
-        return digest(repr((self.task, self.puzzle.spec)))
-
-    @property
     def spec(self) -> Mapping[str, object]:
         return {"task": self.task, "queries": self.budget, "maximum": self.puzzle.maximum, **self.puzzle.spec}
 
@@ -110,6 +106,13 @@ class SearchCell:
 
     def world(self, seed: int) -> SearchInstance:
         return SearchInstance(self.task, self.family.draw(seed), self.common.queries)
+
+    def secret_id(self, seed: int) -> str:
+        """A seed plants the same bits under any settings, and a fixed needle is in one place for any seed."""
+        puzzle = self.family.draw(seed)
+        if isinstance(puzzle, Hill):
+            return digest(repr((self.task, puzzle.needle.centre, self.common.family == "random" and seed)))
+        return digest(repr((self.task, seed if isinstance(puzzle, MaxSat) else puzzle.spec)))
 
     def sound_agent(self) -> ExploreExploit:
         return ExploreExploit()

@@ -15,6 +15,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from symexp.core.disk import whole_lines
 from symexp.core.errors import StorageError
 from symexp.store.folder import Folder
 
@@ -32,8 +33,7 @@ class Tail:
     def read(self) -> list[Any]:
         with self._path.open("rb") as file:
             file.seek(self._offset)
-            content = file.read()
-        whole = content[: content.rfind(b"\n") + 1]
+            whole = whole_lines(file.read())
         self._offset += len(whole)
         entries = []
         for line in whole.splitlines():

@@ -54,14 +54,14 @@ def execute(
             notices = cluster.check_workers(context, unfinished.setups)
         for lane in lanes:
             notices += preflight.local_notice(lane.plan, stored, lane.slots)
-        for notice in [*notices, *preflight.own_class_notices(plan, stored)]:
+        for notice in [*notices, *preflight.own_class_notices(plan, stored, options.max_cost is not None)]:
             tell(notice)
         if ledger := context.ledger:
             stack.enter_context(_only_run_of(plan, options))
             ledger.start(past_spend(plan, folder))
         writer.save_plan(plan.plan_id, plan.tables())
 
-        tally = Tally(to_do.total())
+        tally = Tally(to_do.total(), not all(setup.agent.is_built_in for setup in to_do))
         with Display(tally) as display, (collector := Collector(writer, board, tally, display, on_batch)).running():
             runner = LaneRunner(context, stored, collector.collect)
             try:

@@ -1,6 +1,6 @@
 """Checks, before any episode runs, that every model with work to do can be called."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import joblib
 import psutil
@@ -79,12 +79,12 @@ def local_notice(plan: Plan, stored: Index, workers: int) -> list[str]:
     ]
 
 
-def own_class_notices(plan: Plan, stored: Index) -> list[str]:
+def own_class_notices(plan: Plan, stored: Index, is_capped: bool) -> Iterator[str]:
     own = plan.only(lambda setup: not setup.agent.is_built_in)
-    names = dict.fromkeys(episode.setup.agent.name for episode in own if episode.episode_id in stored)
-    return [
-        f"The stored episodes of {name} are kept. If its code has changed, give it a new agent.name." for name in names
-    ]
+    for name in dict.fromkeys(episode.setup.agent.name for episode in own if episode.episode_id in stored):
+        yield f"The stored episodes of {name} are kept. If its code has changed, give it a new agent.name."
+    for name in dict.fromkeys(setup.agent.name for setup in own.setups if is_capped):
+        yield f"Warning: max_cost does not cover any model that {name} calls by itself."
 
 
 def _models_of(setups: Sequence[Setup]) -> list[ModelSpec]:

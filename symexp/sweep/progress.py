@@ -21,6 +21,8 @@ class Tally:
     """What this run has done so far."""
 
     to_do: int
+    has_own_classes: bool = False
+    """They may call models unseen."""
     statuses: Counter[str] = field(default_factory=Counter)
     failures: Counter[str] = field(default_factory=Counter)
     calls: int = 0
@@ -36,7 +38,7 @@ class Tally:
 
     @property
     def spend(self) -> str:
-        if not self.unpriced_calls:
+        if not (self.unpriced_calls or self.has_own_classes):
             return dollars(self.cost)
         return f"over {dollars(self.cost)}" if self.cost else "cost unknown"
 

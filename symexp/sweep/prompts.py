@@ -44,5 +44,10 @@ def read_prompt(values: Mapping[str, Any], task: str) -> Prompt:
     search = _SearchWording.read(settings.search, "prompt.search")
     strategy = search.strategy if settings.strategy is None else settings.strategy
     # A search reply always has a reason, so a `reasoning` set is its `default` twin, and must not be paid for twice.
-    name = re.sub(r"^reasoning(?=-|$)", "default", settings.name)
+    name = without_reasoning(settings.name)
     return Prompt(name, f"{search.rules}\n\n{getattr(search, task)}", strategy, search.reply_format, reasoning=True)
+
+
+def without_reasoning(name: str) -> str:
+    """The name of the set that differs from this one only in its reply format."""
+    return re.sub(r"^reasoning(?=-|$)", "default", name)

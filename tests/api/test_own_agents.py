@@ -63,6 +63,13 @@ def test_a_broken_class_is_refused_before_any_episode(cli, monkeypatch, module, 
     assert told in cli.refused("run", "--config-dir", "mine", "agent=walker")
 
 
+def test_a_class_that_may_call_a_model_is_not_reported_as_free(cli):
+    result = cli.run(
+        "agent=random_walk", "agent._target_=tests.support.agents.Raising", "+agent.goal=none", "max_cost=1"
+    )
+    assert ("cost unknown" in result.out, "max_cost does not cover" in result.err) == (True, True)
+
+
 def test_play_gives_the_scores_that_a_sweep_stores(cli):
     cli.run("-m", "agent=random_walk,oracle", "env=medium_hard", "env.alpha=2", "seed=5")
     cli.run("agent=explore_exploit", "env=search/maxsat", "seed=5")

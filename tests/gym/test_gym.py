@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 import warnings
@@ -103,14 +104,18 @@ def test_renders_follow_the_episode(name):
         before = env.render()
         env.step(info["action_mask"].argmax())
         assert not np.array_equal(before, env.render())
-        assert np.shape(before) == np.shape(env.render())
+        assert np.array_equal(pickle.loads(pickle.dumps(env)).render(), env.render())
 
 
 def test_vector_envs_gather_the_verdicts():
-    envs = gymnasium.make_vec("symexp.gym:symexp/Grid-v0", 3, alpha=0.5)
+    envs, singles = gymnasium.make_vec("symexp.gym:symexp/Grid-v0", 3), [make("Grid") for _ in range(3)]
     envs.reset(seed=0)
-    errors = [envs.step(np.array([0, 1, 2]))[4].get("error") for _ in range(20)]
-    assert errors[0].shape == (3,)
+    for seed, env in enumerate(singles):
+        env.reset(seed=seed)
+    for action in (0, 2, 2, 1, 3, 3, 3):
+        gathered, each = envs.step(np.full(3, action))[4], [env.step(action)[4] for env in singles]
+        for name in ("metric_case", "error", "error_reason"):
+            assert gathered[name].tolist() == [info[name] for info in each]
 
 
 @pytest.mark.slow

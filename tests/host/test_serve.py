@@ -39,6 +39,7 @@ def test_a_real_client_plays_a_grid_and_a_search_and_is_shown_beside_the_baselin
     shown = cli("serve", "agent.name=my-harness", *worlds, "dry_run=true").out
     assert list(tmp_path.iterdir()) == []
     (elsewhere := tmp_path / "elsewhere").mkdir()
+    (elsewhere / "mcp.py").touch()
 
     async def session():
         async with connected(pasted_configuration(shown), cwd=elsewhere) as client:
@@ -135,10 +136,25 @@ def test_there_is_no_second_try(cli, capsys):
     assert toolbox(MINE, "seed=0").call("start_episode", {}) == "No episode is left. You are done."
     for twin in ("env.alpha=5", "env.exploit_only=true"):
         assert "meets each world once" in cli.refused("serve", MINE, twin)
+    assert toolbox(MINE, "prompt=reasoning").call("start_episode", {}) == "No episode is left. You are done."
     assert toolbox("agent.name=other").call("start_episode", {}) == first
 
     assert len(toolbox(MINE, "env=search/hill,search/hill_random", "seed=range(3)")._session.bookings) == 4
     assert "Skipping 2 episodes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("task", "worlds"), [("hill", 1), ("maxsat", 2), ("tree", 8)])
+def test_settings_that_keep_the_answer_are_the_same_world(cli, task, worlds):
+    shown = cli("serve", MINE, f"experiment={task}_difficulty", "seed=0,1", "dry_run=true").out
+    assert shown.startswith(f"{worlds} episode")
+
+
+def test_a_gap_on_fewer_seeds_than_are_shown_says_so(cli):
+    play_through(toolbox(MINE, "env=search/hill", "env.queries=3"))
+    cli.run("-m", "env=search/hill", "env.queries=3", "agent=explore_exploit,greedy", "seed=0,1")
+    note = "mine default: Its gap is on the 1 seed that it shares with explore_exploit."
+    assert [line.strip() for line in cli("analyze").out.splitlines() if "Its gap" in line] == [note]
+    assert note in Path("multirun/default/report/report.html").read_text()
 
 
 def test_a_world_that_was_only_looked_at_is_met_too(cli):
@@ -223,7 +239,7 @@ def test_the_pasted_configuration_finds_a_map_from_anywhere(cli, monkeypatch):
     shown = cli("serve", MINE, "env=custom/file", "env.path='my maps, all.jsonl'", "dry_run=true").out
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
-    assert cli(*pasted_configuration(shown)["args"][2:], "dry_run=true").out.startswith("2 episodes for mine")
+    assert cli(*pasted_configuration(shown)["args"][3:], "dry_run=true").out.startswith("2 episodes for mine")
 
 
 @pytest.mark.parametrize(
@@ -235,7 +251,7 @@ def test_the_pasted_configuration_finds_a_map_from_anywhere(cli, monkeypatch):
         ("agent.name=a,b", "cannot be swept"),
         ("agent.name=null", "Give a name"),
         (f"{MINE} repeats=2", "second try"),
-        (f"{MINE} experiment=steering", "prompt cannot be swept"),
+        (f"{MINE} prompt=default,default-balance", "prompt cannot be swept"),
         (f"{MINE} out=/dev/null/results", "Cannot write results"),
     ],
 )

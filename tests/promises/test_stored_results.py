@@ -29,6 +29,11 @@ def test_the_analysis_gives_the_figures_that_it_gave(cli, made):
         assert {key: now[key] for key in then} == pytest.approx(then)
 
 
+def test_the_moves_can_be_scored_by_the_other_rule(cli, made):
+    (analysis,) = cli.json("analyze", "results", "--rule", "paper")
+    assert [row["success"] for row in analysis["systems"]] == [row["success"] for row in made["systems"]]
+
+
 def test_every_step_and_prompt_can_be_read(made):
     for episode_id, task in made["episodes"].select("episode_id", "task").rows():
         with warnings.catch_warnings(action="error"):

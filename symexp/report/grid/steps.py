@@ -91,7 +91,9 @@ def count_steps(grouped: Grouped, rule: Rule) -> StepCounts:
         episodes = episodes.drop(_COUNTS).join(
             sums.select("row", *_COUNTS), on="row", how="left", maintain_order="left"
         )
-        episodes = episodes.with_columns(pl.col(_COUNTS).fill_null(0).cast(pl.Int64), union_error_count=errors)
+        episodes = episodes.with_columns(
+            pl.col(_COUNTS).fill_null(0).cast(pl.Int64), union_error_count=errors.cast(pl.Int64)
+        )
         episodes = episodes.with_columns(
             *_rates(), union_error=pl.when(pl.col("steps") > 0).then(errors / pl.col("steps"))
         )

@@ -1,10 +1,11 @@
 """The figures of each system on each search cell. Cells, and so budgets, are never averaged."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import polars as pl
 
-from symexp.core.terminal import dollars
+from symexp.core.terminal import counted, dollars
 from symexp.report.comparisons import compare_pairs
 from symexp.report.data.episodes import LOSS
 from symexp.report.data.groups import Grouped
@@ -48,6 +49,14 @@ def cell_rows(grouped: Grouped) -> pl.DataFrame:
         pl.lit(env["queries"], pl.Int64).alias("queries"),
         pl.all(),
     )
+
+
+def gap_notes(rows: pl.DataFrame) -> Iterator[tuple[str, str]]:
+    """The systems of one cell whose gap is not the difference of the rewards shown, and why."""
+    most = rows.filter(pl.col("gap_worlds").is_null(), agent=BASELINE)["worlds"].max()
+    for system, paired, own in rows.drop_nulls("gap").select("system", "gap_worlds", "worlds").rows():
+        if paired != own or paired != most:
+            yield system, f"Its gap is on the {counted(paired, 'seed')} that it shares with {BASELINE}."
 
 
 def rewards_table(rows: pl.DataFrame) -> Table:

@@ -79,6 +79,11 @@ class SearchStudy:
             for row in self.rows.to_dicts()
             for caveat in caveats(self._cells[row["cell"]], row)
         ]
+        notes += [
+            f"On {cell}, {system}: {note}"
+            for cell in self._cells
+            for system, note in rewards.gap_notes(self.rows.filter(cell=cell))
+        ]
         law = (
             "x is the budget as a share of the largest, and q the chance of success. Limits for splits are in queries."
         )
@@ -110,6 +115,7 @@ class SearchStudy:
             )
             yield from ("", cell, *(f"  {line}" for line in Table("", "", narrow, columns).lines()))
             yield from (f"  {row['system']}: {line}" for row in own.to_dicts() for line in system_lines(grouped, row))
+            yield from (f"  {system}: {note}" for system, note in rewards.gap_notes(own))
         if self.comparisons.height:
             yield from ("", *comparison_lines(self.comparisons))
         if self._scalings:
