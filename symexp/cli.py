@@ -89,14 +89,16 @@ def _analyze(
 def _export(
     out: Annotated[Path | None, typer.Argument(help="A results folder. [default: multirun/default]")] = None,
     where: _Where = None,
-    to: Annotated[str, typer.Option(metavar="FORMATS", help="The kinds of file to write.")] = "png,pdf,gif,json",
+    to: Annotated[
+        list[str] | None, typer.Option(metavar="FORMATS", help="The kinds of file. [default: png,pdf,gif,json]")
+    ] = None,
 ) -> None:
     """Write pictures, animations and JSON files of chosen episodes into OUT/exports."""
 
     def work() -> int:
         from symexp.commands.export import export_chosen
 
-        return export_chosen(out, where or [], to)
+        return export_chosen(out, where or [], ",".join(to or ["all"]))
 
     raise typer.Exit(exit_code(work))
 
@@ -108,7 +110,7 @@ def _score(
         list[Path], typer.Argument(help="JSON Lines or CSV with map_id and moves, *.trajectory.json, or a folder.")
     ],
     alpha: Annotated[
-        str | None, typer.Option(metavar="LIST", help="Budgets, such as 1,3. [default: each map's own]")
+        list[str] | None, typer.Option(metavar="LIST", help="Budgets, such as 1,3. [default: each map's own]")
     ] = None,
     rule: _RuleOption = _Rule.benchmark,
     agent: Annotated[
@@ -127,9 +129,8 @@ def _score(
         from symexp.commands.score import score
         from symexp.grid.metric import Rule
 
-        return score(
-            worlds, trajectories, alpha, Rule(rule), {"agent": agent, "model": model, "prompt": prompt}, out, as_json
-        )
+        names = {"agent": agent, "model": model, "prompt": prompt}
+        return score(worlds, trajectories, ",".join(alpha) if alpha else None, Rule(rule), names, out, as_json)
 
     raise typer.Exit(exit_code(work))
 
@@ -218,7 +219,8 @@ def _audit(
         typer.Option(metavar="FILE", help="Your tools, scratch paths and thresholds. Its gate rules are replayed."),
     ] = None,
     outcomes: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="JSON or CSV with id and success, for each metric's AUC.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="JSON or CSV with id and success, for each metric's AUC. Repeat for more."),
     ] = None,
     fail_on: Annotated[
         list[str] | None,
@@ -232,7 +234,7 @@ def _audit(
     def work() -> int:
         from symexp.commands.audit import audit
 
-        return audit(paths, policy, outcomes, fail_on or [], out, as_json)
+        return audit(paths, policy, outcomes or [], fail_on or [], out, as_json)
 
     raise typer.Exit(exit_code(work))
 

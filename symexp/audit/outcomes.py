@@ -1,7 +1,7 @@
 """The user's file of which runs succeeded."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,29 +35,34 @@ def read_outcomes(path: Path) -> dict[str, bool]:
     return outcomes
 
 
-def with_outcomes(audits: Sequence[Audit], outcomes: dict[str, bool], path: Path) -> tuple[list[Audit], list[str]]:
-    """And warnings. An id that fits several traces is given to none, since all but one would be wrong."""
+def with_outcomes(audits: Sequence[Audit], files: Mapping[Path, dict[str, bool]]) -> tuple[list[Audit], list[str]]:
+    """And warnings."""
+    given: dict[int, bool] = {}
+    warnings = [warning for path, outcomes in files.items() for warning in _assign(audits, outcomes, path, given)]
+    judged = [replace(one, success=given[at]) if at in given else one for at, one in enumerate(audits)]
+    if files and len({one.success for one in judged} - {None}) < 2:
+        warnings.append(f"{', '.join(map(str, files))}: an AUC needs both successes and failures.")
+    return judged, warnings
+
+
+def _assign(audits: Sequence[Audit], outcomes: dict[str, bool], path: Path, given: dict[int, bool]) -> list[str]:
+    """Adds to `given`. An id that fits several traces is given to none, since all but one would be wrong."""
     fitting: dict[str, list[int]] = defaultdict(list)
     for position, audit in enumerate(audits):
         for key in _keys(audit) & outcomes.keys() if not audit.subagent else ():
             fitting[key].append(position)
-    judged = list(audits)
-    given: set[int] = set()
     for key, (position, *others) in fitting.items():
-        if not others:
-            if position in given and judged[position].success != outcomes[key]:
-                raise Place(path).error(f"{audits[position].title} is both a success and a failure. Keep one.")
-            judged[position] = replace(audits[position], success=outcomes[key])
-            given.add(position)
+        if not others and given.setdefault(position, outcomes[key]) != outcomes[key]:
+            raise Place(path).error(f"{audits[position].title} is both a success and a failure. Keep one.")
     shared = sorted(key for key, positions in fitting.items() if len(positions) > 1)
     fix = "Put the folder or file in front, as in FOLDER/ID or FILE#ID."
-    if not given:
+    if len(shared) == len(fitting):
         cause = f"each id fits several traces. {fix}" if shared else f"no id fits a trace, such as {audits[0].id!r}."
         raise Place(path).error(cause)
     warnings = [f"{path}: left out ids that fit several traces: {some_of(shared)}. {fix}"] if shared else []
     if unused := [key for key in outcomes if key not in fitting]:
         warnings.append(f"{path}: {len(unused)} of its ids fit no trace: {some_of(unused)}.")
-    return judged, warnings
+    return warnings
 
 
 def _keys(audit: Audit) -> set[str]:

@@ -81,7 +81,9 @@ class Policy(_Section):
         file = Place(path.expanduser())
         document = load_yaml(read_text(file.path, MIB), file, typed=True)
         if not isinstance(document, dict):
-            raise file.error("a policy is YAML with keys such as version, tools and rules. See docs/gate.md.")
+            raise file.error(
+                "a policy is YAML with keys such as version, tools and rules. See docs/gate.md in symexp's repository."
+            )
         return cls.read(document, file)
 
     def tool(self, name: str) -> Tool:

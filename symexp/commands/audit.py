@@ -17,15 +17,15 @@ from symexp.core.terminal import printable, tell
 def audit(
     paths: Sequence[Path],
     policy_file: Path | None,
-    outcomes_file: Path | None,
+    outcome_files: Sequence[Path],
     fail_on: Sequence[str],
     out: Path | None,
     as_json: bool,
 ) -> int:
     fatal = _faults(fail_on)
     policy = Policy.load(policy_file) if policy_file else None
-    outcomes = read_outcomes(outcomes_file.expanduser()) if outcomes_file else None
-    not_logs = [file.expanduser() for file in (policy_file, outcomes_file) if file]
+    outcomes = {file: read_outcomes(file.expanduser()) for file in outcome_files}
+    not_logs = [file.expanduser() for file in (policy_file, *outcomes) if file]
     if out:
         from symexp.audit.page.document import our_files
 
@@ -35,11 +35,8 @@ def audit(
     if not audited.audits:
         problems = [f"cannot read {problem}" for problem in audited.unreadable]
         raise UsageError("\n".join(problems) or f"there is no log in {', '.join(map(str, paths))}. Check the path.")
-    if outcomes and outcomes_file:
-        audited.audits, warnings = with_outcomes(audited.audits, outcomes, outcomes_file)
-        audited.warnings += warnings
-        if len({one.success for one in audited.audits} - {None}) < 2:
-            audited.warnings.append(f"{outcomes_file}: an AUC needs both successes and failures.")
+    audited.audits, warnings = with_outcomes(audited.audits, outcomes)
+    audited.warnings += warnings
 
     if as_json:
         for one in audited.audits:

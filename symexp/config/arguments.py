@@ -27,7 +27,11 @@ examples:
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if message.startswith("unrecognized"):  # only the flag: its value could be a key
-            message = f"there is no flag {message.partition(': ')[2].split()[0].partition('=')[0]}"
+            flag = message.partition(": ")[2].split()[0].partition("=")[0]
+            key = flag.lstrip("-").replace("-", "_")
+            is_setting = key in (*GROUPS, "experiment", *OmegaConf.load(CONF / "config.yaml"))
+            advice = f". Write {key}={'true' if key == 'dry_run' else 'VALUE'}" * is_setting
+            message = f"there is no flag {flag}{advice}"
         raise UsageError(f"{message[0].upper()}{message[1:]}. See --help.")
 
 

@@ -102,7 +102,8 @@ class Composer:
             group, option = missing.groups()
             if options := self.all_options(group):
                 served = " For any other model, use model=api model.name=ID." if group == "model" else ""
-                return f"There is no {group} called {option}. {suggest(option, options)}{served}"
+                own = f" Your own is the file DIR/{group}/{option}.yaml, with --config-dir DIR." * ("/" not in group)
+                return f"There is no {group} called {option}. {suggest(option, options)}{served}{own}"
             return f"{group}={option} is not available. Leave it out."
         if unknown := re.search(r"Could not override '([^']+)'", message):
             return self._unknown_key(unknown[1], overrides)
@@ -123,7 +124,9 @@ class Composer:
         if path[0] == "model" and path[-1] in self.compose(["model=api"])["model"]:
             return f"{key} is a setting of served models, and this one is local. Add model=api."
         chosen = next((f" for {line}" for line in choices if line.startswith(f"{path[0]}=")), "")
-        return f"There is no setting {key}{chosen}. {suggest(key, known)}"
+        is_own_class = path[0] == "agent" and not str(node.get("_target_", "symexp.")).startswith("symexp.")
+        new = f" If your class takes it, add it to the agent's file, or write +{key}=VALUE." * is_own_class
+        return f"There is no setting {key}{chosen}. {suggest(key, known)}{new}"
 
 
 def quoted(text: str) -> str:

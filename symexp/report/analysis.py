@@ -110,8 +110,8 @@ class Analysis:
             yield (
                 f"This sweep is unfinished: only {done.height:,} of {done.height + missing.height:,} planned episodes "
                 "are done. Solved episodes end first, so a system's own figures may flatter it; ranks, comparisons and "
-                "fits use shared worlds only. Run the sweep again to finish it, or delete its file in plans/ to "
-                "give it up."
+                "fits use shared worlds only. Run the sweep again to finish it, or give it up by deleting its plan: "
+                f"{some_of(missing['file'].unique().sort().to_list())}"
             )
         for study in self.studies:
             played = set(study.grouped.episodes["system"].unique())

@@ -15,7 +15,8 @@ from symexp.report.tables import p_value
 LANGUAGE_MODELS = "language models"
 SCRIPTED = "scripted agents"
 # What played these is not known, or is no script, so they must not pass for part of the null model.
-_OUTSIDERS: dict[object, str] = {
+_OWN_CLASSES = "own agents"
+_OUTSIDERS: dict[str, str] = {
     Player.RECORDED: "recorded agents",
     Player.MCP_CLIENT: "served agents",
     Player.PERSON: "people",
@@ -30,7 +31,9 @@ def families(grouped: Grouped) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for label, system in grouped.systems.items():
         if label in played and not system.is_informed:
-            without_model = _OUTSIDERS.get(system.all_settings.get("agent.class"), SCRIPTED)
+            kind = str(system.all_settings.get("agent.class"))
+            # Built-in classes are stored without their module.
+            without_model = _OUTSIDERS.get(kind, _OWN_CLASSES if {".", ":"} & set(kind) else SCRIPTED)
             found.setdefault(without_model if system.model is None else LANGUAGE_MODELS, []).append(label)
     return found
 
@@ -40,7 +43,9 @@ def leaders(grouped: Grouped, figure: str, form: Callable[[float], str]) -> Iter
         for part in dict.fromkeys(grouped.systems[label].part for label in labels):
             rivals = [label for label in labels if grouped.systems[label].part == part]
             if len(rivals) > 1:
-                yield _verdict(grouped, rivals, family + f" at {part}" * bool(part), figure, form)
+                models = [model for label in rivals if (model := grouped.systems[label].model)]
+                who = "systems with a language model" if len(set(models)) < len(models) else family
+                yield _verdict(grouped, rivals, who + f" at {part}" * bool(part), figure, form)
 
 
 def _verdict(grouped: Grouped, rivals: Sequence[str], who: str, figure: str, form: Callable[[float], str]) -> str:
@@ -83,11 +88,16 @@ def comparison_findings(rows: pl.DataFrame, figure: str, form: Callable[[float],
             else f"{clear.height} of {tested.height} pairs show a"
         )
         yield f"{pairs} clear difference in {figure}" + (", after Holm's adjustment." if tested.height > 1 else ".")
+    yield from clear_differences(rows, figure, form)
+
+
+def clear_differences(rows: pl.DataFrame, figure: str, form: Callable[[float], str]) -> Iterator[str]:
+    clear = rows.filter(pl.col("metric") == figure, pl.col("p_holm") < SIGNIFICANT)
     for row in clear.sort("p_holm", maintain_order=True).head(_MOST_NAMED).to_dicts():
         where = f" in {row['cell']}" if "cell" in row else ""
         side = "higher" if row["difference"] > 0 else "lower"
         yield (
-            f"{row['first']} has {side} {figure} than {row['second']}{where}: "
+            f"{row['first']} has {side} {figure.replace('_', ' ')} than {row['second']}{where}: "
             f"{form(row['first_mean'])} against {form(row['second_mean'])} on {row['worlds']:,} worlds "
             f"(Holm's p {p_text(row['p_holm'])})."
         )

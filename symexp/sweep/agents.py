@@ -123,6 +123,10 @@ def check_task(kind: object, task: str) -> None:
 def checked_instance(agent: object) -> Agent[Any, Any]:
     if isinstance(agent, type):
         raise UsageError(f"{agent.__name__} is a class. Pass an instance: {agent.__name__}().")
+    if isinstance(agent, str):
+        raise UsageError(f"An agent is an object here, not a name. For a built-in one: symexp run agent={agent}")
+    if inspect.isroutine(agent):
+        raise UsageError("A function has no reset(seed) or act(observation). Write a class, or use symexp.play.")
     for method, argument in (("reset", "seed"), ("act", "observation")):
         try:
             inspect.signature(getattr(agent, method)).bind(argument)

@@ -112,7 +112,8 @@ def describe_plan(plan: Plan, options: RunOptions) -> Iterator[str]:
         low, high = (sum(bounds[end] for bounds in ranges if bounds) for end in (0, 1))
         unknown = ", and more for models of unknown price" if None in ranges else ""
         cap = "" if options.max_cost is None else f" The cap, which includes that, is {dollars(options.max_cost)}."
-        yield f"\nStill to spend: {dollars(low)} to {dollars(high)}{unknown}."
+        amount = f"{dollars(low)} to {dollars(high)}{unknown}" if high or not unknown else "unknown"
+        yield f"\nStill to spend: {amount}."
         yield f"Spent on these episodes so far: {dollars(sum(past_spend(plan, options.folder).values()))}.{cap}"
         yield _METHOD
 

@@ -36,7 +36,10 @@ class Outcome:
         if self.cap and self.cap.reached and not self.complete:
             lines.append(f"Stopped at max_cost={self.cap.limit:g}, which leaves no room for the next call. Raise it.")
         if not self.complete:
-            lines.append("Run the same command again to go on. Every reply so far is kept, and is not paid for twice.")
+            mended = ", once the cause is mended" * bool(self.tally.stopped_models)
+            lines.append(
+                f"Run the same command again to go on{mended}. Every reply so far is kept, and is not paid for twice."
+            )
         return lines
 
     def summary(self) -> list[str]:

@@ -63,10 +63,21 @@ def test_a_broken_class_is_refused_before_any_episode(cli, monkeypatch, module, 
     assert told in cli.refused("run", "--config-dir", "mine", "agent=walker")
 
 
-def test_a_class_that_may_call_a_model_is_not_reported_as_free(cli):
+def test_a_setting_that_its_file_lacks_names_the_fix(cli):
+    write_agent("walker.py", WALKER)
+    assert "write +agent.noise=VALUE" in cli.refused("run", "--config-dir", "mine", "agent=walker", "agent.noise=1")
+
+
+def test_a_class_that_may_call_a_model_is_neither_free_nor_part_of_the_null_model(cli):
     result = cli.run(
         "agent=random_walk", "agent._target_=tests.support.agents.Raising", "+agent.goal=none", "max_cost=1"
     )
+    cli.run("agent=random_walk")
+    (analysis,) = cli.json("analyze")
+    assert {fit["family"] for fit in [analysis["regression"], *analysis["other_regressions"]]} == {
+        "own agents",
+        "scripted agents",
+    }
     assert ("cost unknown" in result.out, "max_cost does not cover" in result.err) == (True, True)
 
 
@@ -90,6 +101,7 @@ def test_play_takes_a_plain_function():
 @pytest.mark.parametrize(
     ("arguments", "told"),
     [
+        (("oracle",), "symexp run agent=oracle"),
         ((RandomWalk,), "Pass an instance"),
         ((RandomWalk(), "search/hill"), "plays only grid"),
         ((RandomWalk(), "low_esy"), "Did you mean low_easy"),
@@ -129,6 +141,7 @@ def test_the_checker_passes_sound_agents(agent):
         (Unseeded(), "in two ways"),
         (Flying(), "returned 'fly'"),
         (Raising(), "act raised RuntimeError"),
+        (lambda seen: "up", "use symexp.play"),
         (object(), "needs a method reset"),
         (variant(RandomWalk, act=lambda self, seen: None)(), "None at every step"),
         (variant(RandomWalk, tasks="grid")(), "is a tuple"),

@@ -121,6 +121,11 @@ def test_outcomes_are_never_guessed(cli, outcomes, message):
     assert message in cli.refused("audit", "logs", "--outcomes", "outcomes")
     Path("outcomes").write_text('{"a/task": true, "b/task": false}')
     assert [one["success"] for one in cli.json("audit", "logs", "--outcomes", "outcomes")] == [True, False]
+    for name, text in (("one", '{"a/task": true}'), ("two", '{"b/task": false}'), ("three", '{"a/task": false}')):
+        Path(name).write_text(text)
+    both = ["audit", "logs", "--outcomes", "one", "--outcomes"]
+    assert [one["success"] for one in cli.json(*both, "two")] == [True, False]
+    assert "both a success and a failure" in cli.refused(*both, "three")
 
 
 def test_the_tables_agree_with_the_json(cli):

@@ -25,6 +25,7 @@ def trajectory(*steps, **fields):
 def test_a_line_for_each_trajectory_and_alpha_with_its_own_fields(cli):
     save("t.jsonl", [{"map_id": "kitchen", "moves": "?" + SOLUTION, "note": {"a": float("nan")}, "steps": 99}])
     short, long = cli.json("score", "k.yaml", "t.jsonl", "--alpha", "3,0.5")
+    assert cli.json("score", "k.yaml", "t.jsonl", "--alpha", "3", "--alpha", "0.5") == [short, long]
     assert [short[key] for key in ("alpha", "status", "steps", "exploration_error")] == [
         0.5,
         "budget_exhausted",

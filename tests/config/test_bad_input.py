@@ -62,6 +62,8 @@ MISTAKES = [
     ("hydra/job_logging=disabled", "would have no effect"),
     ("-m hydra.sweep.dir=a out=b", "they disagree"),
     ("--config-dir nowhere", "is not a folder"),
+    ("--dry-run", "There is no flag --dry-run. Write dry_run=true"),
+    ("agent=mine", "the file DIR/agent/mine.yaml, with --config-dir DIR"),
     ("--api-key=sk-123 sk-456", "There is no flag --api-key. See --help"),
 ]
 

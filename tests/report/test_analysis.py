@@ -84,10 +84,10 @@ def test_a_half_done_sweep_is_not_ranked_on_its_early_winners(analysis):
     ]
     assert (found["complete"], "unfinished: only 30 of 40" in found["warnings"][0]) == (False, True)
     assert (
-        report().findings[0]
-        == "So far, on the 10 worlds that both language models have finished, none leads: each has 100.0% success."
+        report().findings[0] == "So far, on the 10 worlds that both systems with a language model have finished, "
+        "none leads: each has 100.0% success."
     )
-    with pytest.warns(UserWarning, match="unfinished"):
+    with pytest.warns(UserWarning, match=r"unfinished.*multirun/default/plans/plan-made-up\.parquet"):
         symexp.analyze()
 
 
@@ -98,6 +98,12 @@ def test_the_finding_says_who_leads_and_whether_the_data_can_tell(analysis, wins
     analysis([episode(name, seed=seed, success=name == "b" or seed >= wins) for name in "ab" for seed in range(10)])
     assert "b leads with 100.0% success, ahead of a" in report().findings[0]
     assert verdict in report().findings[0]
+
+
+def test_a_clear_difference_in_error_is_a_finding_though_success_ties(analysis):
+    rates = {"llm": 0.3, "llm_memory": 0.1}
+    analysis([episode(agent, seed=seed, error=error) for agent, error in rates.items() for seed in range(10)])
+    assert "llm_memory m default has lower exploration error than llm m default" in " ".join(report().findings)
 
 
 def test_memory_and_steering_are_compared_by_default_with_holms_adjustment(analysis):

@@ -65,7 +65,7 @@ def read_log(path: Path) -> Reading:
             return Reading(name, traces, _warnings(log))
     if log.cut_off:
         raise log.place.error("it is cut off before its format shows. Copy the file again.")
-    raise log.place.error("it is in no known format of log. The formats are listed in docs/log-formats.md.")
+    raise log.place.error("it is in no known format of log. symexp's repository lists them in docs/log-formats.md.")
 
 
 def _ends_on_a_whole_run(log: Log) -> bool:

@@ -89,7 +89,7 @@ def load_results(paths: Sequence[Path]) -> Results:
     missing = (
         reader.table("plans", "So it is not known whether that sweep is finished.")
         .join(episodes, on="episode_id", how="anti")
-        .unique("episode_id")
+        .unique("episode_id", keep="first")
         .join(tries, on="episode_id", how="left")
         .with_columns(pl.col("failed_tries").fill_null(0))
         .sort("episode_id")
@@ -136,6 +136,8 @@ class _Reader:
 def _results_folder(path: Path) -> Folder:
     if (path / "episodes").is_dir():
         return Folder(path)
+    if str(path).startswith("out=") and not path.exists():
+        raise UsageError(f"{path} does not exist. Give the folder alone, without out=.")
     nearby = sorted({str(found.parent) for root in (path, path.parent) for found in root.glob("*/episodes")})
     hint = f"These hold results: {', '.join(nearby)}." if nearby else "Run a sweep first: python -m symexp.run --help."
     raise UsageError(f"{path} {'holds no results' if path.exists() else 'does not exist'}. {hint}")

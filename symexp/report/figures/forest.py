@@ -30,7 +30,7 @@ def forest(name: str, description: str, rows: Sequence[Row], panels: Sequence[Pa
 
     Rows with the same `heading` stand under it, on each page that they reach.
     """
-    return paged(name, description, rows, partial(_draw, panels=panels), PAGE_LINES, height_in_lines)
+    return paged(name, description, rows, partial(_draw, panels=panels, note=description), PAGE_LINES, height_in_lines)
 
 
 def labelled(row: Row, name: str) -> Row:
@@ -55,8 +55,9 @@ def _with_headings(rows: Sequence[Row]) -> Iterator[Row]:
         yield from own
 
 
-def _draw(rows: Sequence[Row], panels: Sequence[Panel]) -> Figure:
-    figure = new_figure(0.85 + LINE * height_in_lines(rows))
+def _draw(rows: Sequence[Row], panels: Sequence[Panel], note: str) -> Figure:
+    figure = new_figure(1.1 + LINE * height_in_lines(rows))
+    figure.supxlabel(note, fontsize=8)  # the saved file has no caption
     rows = list(_with_headings(rows))
     axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     middles = label_rows(axes[0], [row["label"] for row in rows])

@@ -95,7 +95,7 @@ def _height(blocks: Sequence[_Block]) -> float:
 
 def _draw(blocks: Sequence[_Block], tops: Mapping[str, float]) -> Figure:
     """On one pair of axes, in inches: a pair for each small map would take ten times as long."""
-    height = _height(blocks) + 0.1
+    height = _height(blocks) + 0.1 + LINE
     figure = new_figure(height, fitted=False)
     ax = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(height, 0))
     ax.set_axis_off()
@@ -111,6 +111,8 @@ def _draw(blocks: Sequence[_Block], tops: Mapping[str, float]) -> Figure:
         for number, key in enumerate(_PANELS):
             _draw_tiles(ax, block, key, tops[key], (left + number * span, first_row), span - 0.15)
         top += block.height
+    if any(any(block.columns) for block in blocks):
+        ax.text(WIDTH / 2, top, "Rows: exploration level. Columns: task graph.", ha="center", va="center", fontsize=8)
     return figure
 
 

@@ -12,9 +12,9 @@ from symexp.report.data.keys import Key, find_key
 from symexp.report.grid import matrix, words
 from symexp.report.grid.fits import fit_families, points_table, regression_table
 from symexp.report.grid.steps import ERROR_KINDS, count_steps
-from symexp.report.ranking import comparison_findings, leaders
+from symexp.report.ranking import clear_differences, comparison_findings, leaders
 from symexp.report.sections import Section
-from symexp.report.tables import Table, percent
+from symexp.report.tables import Table, percent, rate
 from symexp.report.totals import caveats, systems_json
 
 _COMPARED = ("success", "exploration_error", "exploitation_error")
@@ -37,6 +37,7 @@ class GridStudy:
         return [
             *leaders(self.grouped, "success", percent),
             *comparison_findings(self.comparisons, "success", percent),
+            *(found for kind in ERROR_KINDS for found in clear_differences(self.comparisons, f"{kind}_error", rate)),
             *words.failure_findings(self._systems.frame, self._reasons.frame),
             *words.fit_findings(self._fits),
         ]
