@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -22,21 +23,22 @@ def run(*command, expect=0, **options):
     return result
 
 
-def install_wheel(python):
-    run(find_uv_bin(), "build", "--wheel", "--out-dir", "dist", ROOT)
-    run(find_uv_bin(), "pip", "install", "--python", python, *Path("dist").glob("*.whl"))
-
-
-def install_from_git(python):
-    run(python, "-m", "pip", "install", "--no-compile", f"git+{ROOT.as_uri()}")
-
-
-@pytest.mark.parametrize("install", [install_wheel, install_from_git])
-def test_an_install_runs_a_sweep_and_its_analysis(tmp_path, monkeypatch, provider, install):
+def test_a_wheel_and_an_install_from_git_run_a_sweep_and_its_analysis(tmp_path, monkeypatch, provider):
     monkeypatch.chdir(tmp_path)
     run(sys.executable, "-m", "venv", "environment")
-    python, symexp = tmp_path / "environment/bin/python", tmp_path / "environment/bin/symexp"
-    install(python)
+    python = tmp_path / "environment/bin/python"
+    run(find_uv_bin(), "build", "--wheel", "--out-dir", "dist", ROOT)
+    run(find_uv_bin(), "pip", "install", "--python", python, *Path("dist").glob("*.whl"))
+    check_install(python, tmp_path, provider)
+
+    shutil.rmtree("multirun")
+    run(python, "-m", "pip", "uninstall", "--yes", "symexp")
+    run(python, "-m", "pip", "install", f"git+{ROOT.as_uri()}")
+    check_install(python, tmp_path, provider)
+
+
+def check_install(python, tmp_path, provider):
+    symexp = python.with_name("symexp")
     assert run(python, "-c", "import symexp; print(symexp.__file__)").stdout.startswith(str(tmp_path))
     run(python, "-m", "symexp.run", "-m", "env=glob(low*)", "agent=llm,random_walk", *provider.model())
     assert table("episodes").height == 6
@@ -44,6 +46,8 @@ def test_an_install_runs_a_sweep_and_its_analysis(tmp_path, monkeypatch, provide
     assert Path("multirun/default/report/regression.png").exists()
     assert "viewers.grid" in Path("multirun/default/report/report.html").read_text()
     run(symexp, "run", "env=semantic/pasta", "agent=oracle", "export=png")
+    assert "mcpServers" in run(symexp, "serve", "agent.name=mine", "dry_run=true").stdout
+    run(python, "-c", "import gymnasium; gymnasium.make('symexp.gym:symexp/Grid-v0').reset()")
     assert "extra `local`" in run(symexp, "run", expect=2).stderr
     assert "extra `cluster`" in run(symexp, "run", "agent=lapse", "cluster=tcp://127.0.0.1:1", expect=2).stderr
 
