@@ -38,7 +38,7 @@ def audit_as_json(files: list[Path]) -> None:
     for cached in (sql_parts, effect_of_name, words_of):  # a user's run starts cold
         cached.cache_clear()
     with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
-        audit(files, None, None, [], None, as_json=True)
+        audit(files, None, [], [], None, as_json=True)
 
 
 def least_seconds(*works: Callable[[], object]) -> list[float]:
