@@ -52,10 +52,8 @@ def _play_all(session: Session) -> int:
     while session.left:
         if played:
             input(f"Press Enter for the next episode ({session.left:,} to go), or Ctrl-C to pause. ")
-        if session.begin() is None:
+        if (sitting := session.begin()) is None:
             break
-        sitting = session.sitting
-        assert sitting is not None
         if sitting.booking.cell.task == "grid":
             from symexp.host.screen import play_on_screen
 
@@ -85,11 +83,11 @@ def _review(sitting: Sitting) -> Iterator[str]:
     (episode,) = episodes_in(sitting.batch())
     story = story_of(episode)
     if isinstance(env := sitting.game.env, GridEnv):
-        origins = [env.world.start, *(step.position for step in env.walk.steps)]
+        seen = sitting.game.observations
         errors = story.steps().filter("error").select("t", "verdict").rows()
         for t, verdict in errors:
-            line = f"Step {t}, from {place(origins[t - 1])}. {verdict}"
+            line = f"Step {t}, from {place(seen[t - 1].position)}. {verdict}"
             yield textwrap.fill(line, max(20, shutil.get_terminal_size().columns), subsequent_indent="  ")
-        yield from ("", *whole_map(env.walk, Knowledge.of(sitting.game.observations).tasks), "")
+        yield from ("", *whole_map(env.walk, Knowledge.of(seen).tasks), "")
         yield f"You made {counted(len(errors), 'error')}."
     yield story.outcome

@@ -21,6 +21,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from symexp.core.errors import UsageError, suggest
+from symexp.core.players import is_built_in
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # Inside the package in a wheel, and beside it in a checkout.
@@ -124,7 +125,7 @@ class Composer:
         if path[0] == "model" and path[-1] in self.compose(["model=api"])["model"]:
             return f"{key} is a setting of served models, and this one is local. Add model=api."
         chosen = next((f" for {line}" for line in choices if line.startswith(f"{path[0]}=")), "")
-        is_own_class = path[0] == "agent" and not str(node.get("_target_", "symexp.")).startswith("symexp.")
+        is_own_class = path[0] == "agent" and "_target_" in node and not is_built_in(node["_target_"])
         new = f" If your class takes it, add it to the agent's file, or write +{key}=VALUE." * is_own_class
         return f"There is no setting {key}{chosen}. {suggest(key, known)}{new}"
 

@@ -29,6 +29,11 @@ class Prompt:
         return "\n\n".join(part.strip() for part in parts if part.strip())
 
 
+def object_schema(fields: Mapping[str, object]) -> dict[str, Any]:
+    """The JSON schema of an object that has all these fields and no other."""
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
 class Turn(NamedTuple):
     text: str
     """Stays in the history."""

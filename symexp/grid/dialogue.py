@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from symexp.core.chat import Prompt, Turn
+from symexp.core.chat import Prompt, Turn, object_schema
 from symexp.grid.geometry import MOVES
 from symexp.grid.knowledge import Knowledge
 from symexp.grid.memory import MemoryFields, summarize
@@ -24,12 +24,7 @@ class GridDialogue:
         # All four moves, legal or not: a narrower schema would choose for the model.
         fields: dict[str, Any] = {"reason": {"type": "string"}} if prompt.reasoning else {}
         fields[self.answer_field] = {"type": "string", "enum": list(MOVES)}
-        self.schema: Mapping[str, Any] = {
-            "type": "object",
-            "properties": fields,
-            "required": list(fields),
-            "additionalProperties": False,
-        }
+        self.schema: Mapping[str, Any] = object_schema(fields)
         self._memory = memory
         self._known = Knowledge()
 

@@ -8,7 +8,6 @@ from filelock import FileLock, Timeout
 
 from symexp.core.digest import digest
 from symexp.core.errors import StorageError
-from symexp.core.game import Game
 from symexp.host.bookings import Booking
 from symexp.host.move_log import MoveLog
 from symexp.store.batch import Batch, BatchBuilder
@@ -63,15 +62,16 @@ class Session:
     def left(self) -> int:
         return sum(booking.episode_id not in self._stored for booking in self.bookings)
 
-    def begin(self) -> Game | None:
+    def begin(self) -> Sitting | None:
         """The episode that is open, else one that was started earlier, else a new one."""
         self._store_if_over()
         self._stored.refresh()
-        for booking in sorted(self.bookings, key=lambda booking: not booking.log_path.exists()):
-            if self.sitting is None and booking.episode_id not in self._stored:
+        waiting = [] if self.sitting else [one for one in self.bookings if one.episode_id not in self._stored]
+        for booking in sorted(waiting, key=lambda booking: not booking.log_path.exists()):
+            if self.sitting is None and booking.episode_id not in self._stored:  # storing one refreshes the index
                 self.sitting = self._claim(booking)
                 self._store_if_over()  # it ended just before a crash
-        return None if self.sitting is None else self.sitting.game
+        return self.sitting
 
     def answer(self, answer: object) -> None:
         self._record(answer=answer)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from symexp.core.chat import object_schema
 from symexp.core.errors import StorageError, UsageError
 from symexp.core.game import Game
 from symexp.core.status import Status
@@ -31,8 +32,7 @@ class Tool(NamedTuple):
 
     @property
     def schema(self) -> dict[str, Any]:
-        fields = {self.argument: self.shape} if self.argument else {}
-        return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+        return object_schema({self.argument: self.shape} if self.argument else {})
 
 
 START = Tool(
@@ -77,12 +77,11 @@ class Toolbox:
 
     def _start(self) -> str:
         session = self._session
-        game = session.begin()
-        if game is None:
+        sitting = session.begin()
+        if sitting is None:
             elsewhere = " here: the others are open in another client" if session.left else ". You are done"
             return f"No episode is left{elsewhere}."
-        assert session.sitting is not None
-        tool = _tool_for(session.sitting.booking.cell.task)
+        game, tool = sitting.game, _tool_for(sitting.booking.cell.task)
         is_new = len(game.turns) == 1
         return "\n\n".join(
             [

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from symexp.core.chat import Prompt, Turn
+from symexp.core.chat import Prompt, Turn, object_schema
 from symexp.search.env import EXPLAINED_RETRIES, SILENT_RETRIES
 from symexp.search.puzzle import Brief, HillBrief, MaxSatBrief, Observation
 from symexp.search.text import describe_answer, describe_brief, describe_start, hand_over
@@ -52,5 +52,4 @@ def _schema(brief: Brief) -> Mapping[str, Any]:
         query = {"type": "string", "pattern": f"^[01]{{{brief.variables}}}$"}
     else:
         query = {"type": "integer", "minimum": 0, "maximum": len(brief.neighbours) - 1}
-    fields = {"reason": {"type": "string"}, "query": query}
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+    return object_schema({"reason": {"type": "string"}, "query": query})

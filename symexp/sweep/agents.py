@@ -13,6 +13,7 @@ from typing import Any, Self, cast
 from pydantic import Field
 
 from symexp.core.errors import Mismatch, UsageError, suggest
+from symexp.core.players import is_built_in
 from symexp.core.protocols import Agent, Informed, World
 from symexp.core.settings import Settings
 from symexp.llm.agent import ChatAgent
@@ -54,7 +55,7 @@ class AgentSpec:
 
     @property
     def is_built_in(self) -> bool:
-        return _is_built_in(self.target)
+        return is_built_in(self.target)
 
     @cached_property
     def is_informed(self) -> bool:
@@ -139,12 +140,8 @@ def checked_instance(agent: object) -> Agent[Any, Any]:
 
 def look_for_classes_in(folders: Iterable[Path], agents: Iterable[Mapping[str, Any]]) -> None:
     """Last on the path, so that they hide nothing. Worker processes inherit it."""
-    if not all(_is_built_in(str(settings.get("_target_"))) for settings in agents):
+    if not all(is_built_in(settings.get("_target_")) for settings in agents):
         sys.path += [path for folder in folders if (path := str(folder.absolute())) not in sys.path]
-
-
-def _is_built_in(target: str) -> bool:
-    return target.startswith("symexp.")
 
 
 def _located(error: Exception) -> str:

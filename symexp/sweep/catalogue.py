@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from symexp.core.chat import Request
+from symexp.core.chat import Request, object_schema
 from symexp.core.errors import UsageError
 from symexp.llm.client import Client, accepted_sampling
 from symexp.llm.failures import CallFailed
@@ -15,7 +15,7 @@ from symexp.sweep.preflight import check_model
 
 _PROBE = Request(
     [{"role": "user", "content": "Reply with the word ok."}],
-    {"type": "object", "properties": {"reply": {"enum": ["ok"]}}, "required": ["reply"], "additionalProperties": False},
+    object_schema({"reply": {"enum": ["ok"]}}),
     t=1,
     seed=0,
 )
