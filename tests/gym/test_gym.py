@@ -104,6 +104,7 @@ def test_renders_follow_the_episode(name):
         before = env.render()
         env.step(info["action_mask"].argmax())
         assert not np.array_equal(before, env.render())
+        assert np.shape(before) == np.shape(env.render())
         assert np.array_equal(pickle.loads(pickle.dumps(env)).render(), env.render())
 
 
