@@ -8,10 +8,10 @@ from symexp.agents.codec import Codec, ParsedReply
 from symexp.agents.flags import Flags
 from symexp.agents.history import History, extended
 from symexp.agents.released import NO_ANSWER, has_thinking
-from symexp.core.assist import made_for_you
 from symexp.core.chat import ASKED_AGAIN, ContextOverflow, Dialogue, Message, Model, Thinking, Turn
+from symexp.core.protocols import EpisodeEnd, Status
 from symexp.core.several_moves import NOT_PLAYED, MoveQueue
-from symexp.core.status import EpisodeEnd, Status
+from symexp.core.task import made_for_you
 
 Observed = TypeVar("Observed")
 Action = TypeVar("Action")

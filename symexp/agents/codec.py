@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from symexp.agents.history import length
 from symexp.agents.parsing import Reading, final_answer, first_turn, read_reply, written_call
 from symexp.core.chat import Dialogue, Message, Model, Reply, Request
+from symexp.core.protocols import EpisodeEnd, Status
 from symexp.core.several_moves import MoveQueue, SeveralMoves
-from symexp.core.status import EpisodeEnd, Status
 from symexp.core.tools import ToolCall
 
 TRIES_AT_THE_LIMIT = 3

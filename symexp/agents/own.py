@@ -9,11 +9,10 @@ from pydantic import Field
 
 from symexp.agents.codec import Codec, reply_naming, whole_reply
 from symexp.agents.flags import Flags
-from symexp.core.assist import made_for_you
 from symexp.core.chat import ContextOverflow, Dialogue, Message, Model, Turn
-from symexp.core.protocols import Agent
+from symexp.core.protocols import Agent, EpisodeEnd, Status
 from symexp.core.settings import Settings
-from symexp.core.status import EpisodeEnd, Status
+from symexp.core.task import made_for_you
 
 _ROLES = ("system", "user", "assistant")
 

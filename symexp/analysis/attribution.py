@@ -13,7 +13,7 @@ from symexp.analysis.measures import ERROR_KINDS, SUCCESS
 from symexp.analysis.pairs import Pair
 from symexp.analysis.systems import ASSIST, Grouped, System
 from symexp.core.metric import LOST, LOST_UNREADABLE
-from symexp.core.status import Status
+from symexp.core.protocols import Status
 
 NEARLY_ALL = 0.95
 _LEAST_LOSS = 0.02

@@ -14,7 +14,7 @@ from symexp.analysis.systems import Grouped
 from symexp.analysis.tables import Column, Section, Table, count, percent, points
 from symexp.core.errors import UsageError
 from symexp.core.metric import LOST, LOST_UNREADABLE
-from symexp.core.players import Player
+from symexp.core.protocols import Player
 from symexp.io.terminal import counted, listed
 from symexp.store.commands import read_commands
 from symexp.store.folder import read_file

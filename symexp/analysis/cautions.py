@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from symexp.analysis.systems import Grouped
-from symexp.core.status import FAILED_TRIES_BIAS, Status
+from symexp.core.protocols import FAILED_TRIES_BIAS, Status
 from symexp.io.terminal import counted, listed, some_of
 from symexp.store.folder import DamagedFile
 from symexp.store.migrations import findings_in, released_notices

@@ -15,7 +15,7 @@ from scipy.special import ndtri, stdtrit
 from symexp.analysis.aggregate import Numbers, Z, wilson
 from symexp.analysis.systems import TOOL_CALLS, Grouped, System
 from symexp.analysis.tables import Column, Section, Table, count, percent
-from symexp.core.teaching import Cause, HasHints, Hints, Remedy
+from symexp.core.task import Cause, HasHints, Hints, Remedy
 from symexp.io.terminal import counted, listed
 from symexp.store.diagnoses import PLACEBO, Asked
 from symexp.store.folder import DamagedFile, read_file

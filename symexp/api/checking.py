@@ -15,9 +15,8 @@ from symexp.core.errors import UsageError, suggest
 from symexp.core.ids import canonical
 from symexp.core.prompts import PromptSet
 from symexp.core.protocols import Agent, EnvConfig, Informed
-from symexp.core.rollout import Rollout
+from symexp.core.rollout import Rollout, TextRollout
 from symexp.core.task import BaseTask, Metric
-from symexp.core.text_rollout import TextRollout
 from symexp.core.tool_task import Task
 from symexp.core.tools import ToolSpec
 from symexp.store.batch import BatchBuilder

@@ -25,8 +25,7 @@ from symexp.audit.policy import Policy, names_tool
 from symexp.audit.read_record import ReadRecord, is_shell
 from symexp.audit.steps import TraceStep, assess
 from symexp.audit.trace import Call, CallStatus, Trace
-from symexp.core.gating import JUSTIFICATION, REFUSED
-from symexp.core.tools import ToolCall
+from symexp.core.tools import JUSTIFICATION, REFUSED, ToolCall
 from symexp.io.terminal import some_of
 
 _SHORTEST_FACT = 3

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from symexp.cli.players import invite
 from symexp.core.errors import UsageError
-from symexp.core.players import Player
-from symexp.core.text_rollout import HasScreen
+from symexp.core.protocols import Player
+from symexp.core.task import HasScreen
 from symexp.integrations.external import ActiveEpisode, Session
 from symexp.io.terminal import counted, printable, tell
 from symexp.store.folder import next_command

@@ -8,7 +8,7 @@ from typing import Any
 from symexp.config.composer import Composer
 from symexp.config.subset import expand_subset
 from symexp.core.errors import Mismatch, UsageError
-from symexp.core.players import Player
+from symexp.core.protocols import Player
 from symexp.core.rng import checked_seed
 from symexp.integrations.external import Assignment, ExternalPlayer, assign
 from symexp.io.terminal import counted, some_of, tell

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from symexp.cli.players import ExternalSession, invite
 from symexp.config.composer import quoted
-from symexp.core.players import Player
+from symexp.core.protocols import Player
 from symexp.core.settings import BUILT_IN
 from symexp.integrations.external import Session
 from symexp.integrations.mcp_tools import CLIENT_PROMPT, Toolbox

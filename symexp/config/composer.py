@@ -22,7 +22,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from symexp.core.errors import UsageError, suggest
-from symexp.core.players import is_built_in
+from symexp.core.protocols import is_built_in
 from symexp.tasks.registry import plugin_config_folders
 
 _REFERENCE = re.compile(r"(?<!\\)\$\{hydra:\s*([^\s${}]*)\s*\}")

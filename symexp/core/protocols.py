@@ -1,16 +1,52 @@
-"""What worlds and agents must provide. `task.py` has the same for tasks, and `chat.py` for models."""
+"""What worlds and agents must provide, and how an episode can end. `task.py` is for tasks, and `chat.py` for models."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, runtime_checkable
 
 from symexp.core.chat import Dialogue
-from symexp.core.prompts import Prompt
-from symexp.core.status import Status
+
+if TYPE_CHECKING:  # pydantic is slow to import
+    from symexp.core.prompts import Prompt
 
 Observed_co = TypeVar("Observed_co", covariant=True)
 Observed_contra = TypeVar("Observed_contra", contravariant=True)
 Action_co = TypeVar("Action_co", covariant=True)
 Action_contra = TypeVar("Action_contra", contravariant=True)
+
+FAILED_TRIES_BIAS = (
+    "The means may be biased until those episodes are finished: a long episode makes more calls, so it is likelier "
+    "to fail, and long episodes are more often the unsolved ones."
+)
+
+
+class Status(StrEnum):
+    """The end of a finished episode. All of these count in the means."""
+
+    SOLVED = "solved"
+    FINISHED = "finished"
+    """The task ended before its budget, and is not solved."""
+    BUDGET_EXHAUSTED = "budget_exhausted"
+    UNREADABLE_REPLIES = "unreadable_replies"
+    CONTEXT_OVERFLOW = "context_overflow"
+    OUTPUT_EXHAUSTED = "output_exhausted"
+    """The model used up its output limit, usually on thinking, several times in a row without giving an answer."""
+    ABANDONED = "abandoned"
+
+
+class Failure(StrEnum):
+    """The end of a failed try. It counts in no mean, and the next run continues the episode."""
+
+    PROVIDER_ERROR = "provider_error"
+    AGENT_ERROR = "agent_error"
+
+
+class EpisodeEnd(Exception):
+    """Raised by an agent that cannot go on. The steps so far are kept."""
+
+    def __init__(self, status: Status) -> None:
+        super().__init__(status)
+        self.status = status
 
 
 class Scored(Protocol):
@@ -46,6 +82,19 @@ class Agent(Protocol[Observed_contra, Action_co]):
         """Forget the last episode. All of the agent's randomness comes from `seed`."""
 
     def act(self, observation: Observed_contra) -> Action_co | None: ...
+
+
+class Player(StrEnum):
+    """A player that is no Python class. It is stored as the agent's `class` in an episode's configuration."""
+
+    RECORDED = "recorded"
+    MCP_CLIENT = "mcp"
+    PERSON = "human"
+
+
+def is_built_in(target: object) -> bool:
+    """Whether an agent's `_target_` names a class of ours."""
+    return str(target).startswith("symexp.")
 
 
 class StoredWorld(Protocol):
@@ -86,7 +135,7 @@ class PlayRules(Protocol):
     def check_splits(self, splits: int) -> None:
         """Raises `Mismatch`."""
 
-    def dialogue(self, prompt: Prompt, memory: Mapping[str, Any] | None, splits: int = 1) -> Dialogue[Any, Any]:
+    def dialogue(self, prompt: "Prompt", memory: Mapping[str, Any] | None, splits: int = 1) -> Dialogue[Any, Any]:
         """Raises `Mismatch` for a kind of memory that this task does not have."""
 
 

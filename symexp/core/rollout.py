@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from symexp.core.protocols import Agent, Env
-from symexp.core.status import EpisodeEnd, Status
+from symexp.core.chat import ASKED_AGAIN, Dialogue
+from symexp.core.protocols import Agent, Env, EpisodeEnd, Status, World
+from symexp.core.several_moves import MoveQueue
 
 _SEEDS_APART = 2**32
 
@@ -84,3 +85,33 @@ class Rollout:
 
     def _begin(self, observation: object) -> None:
         self.observation, self.status, self._unreadable_run = observation, self.env.status, 0
+
+
+class TextRollout(Rollout):
+    """A rollout in the chat agent's words, for a player that takes its own turns, such as an MCP client or a person."""
+
+    def __init__(self, world: World, dialogue: Dialogue[Any, Any]) -> None:
+        super().__init__(world.make_env(), dialogue.unreadable_limit)
+        self.world = world
+        self.dialogue = dialogue
+        self.observations = [self.observation]
+        first = dialogue.turn(self.observation)
+        self._t = first.t
+        self.opening = (first.restart or dialogue.system).strip()
+        """The prompt, and what this world shows before the first turn."""
+        self.turns = [first.text]
+
+    def answer(self, answer: object) -> str:
+        """Plays an unchecked answer, and gives the next turn."""
+        moves = MoveQueue(self.dialogue)
+        self._play(moves.first(answer))
+        while self.status is None and moves.has_next(self.observation):
+            self._play(moves.next())
+        turn = moves.told(self.dialogue.turn(self.observation))
+        self.turns.append(ASKED_AGAIN if turn.is_silent_retry(self._t) else turn.text)
+        self._t = turn.t
+        return self.turns[-1]
+
+    def _play(self, move: object) -> None:
+        self.step(self.dialogue.action(move))
+        self.observations.append(self.observation)

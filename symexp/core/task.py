@@ -1,18 +1,19 @@
 """What every task gives to the rest of symexp. Most tasks extend `tool_task.Task`, which fills much of this in.
 
-A task can offer more by extending `HasHints` or `HasTeacher` (teaching.py), `HasScreen` (text_rollout.py),
-`HasSeveralMoves` (several_moves.py), `HasAssistance` (assist.py) or `HasSimulatedPlayers` (chat.py).
+A task can offer more by extending `HasHints`, `HasTeacher`, `HasScreen` or `HasAssistance`, which follow `BaseTask`
+here, or `HasSeveralMoves` (several_moves.py) or `HasSimulatedPlayers` (chat.py).
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
+from symexp.core.chat import Dialogue
 from symexp.core.prompts import Prompt, PromptSet
-from symexp.core.protocols import Agent, EnvConfig, PlayRules, World
-from symexp.core.rollout import Rollout
-from symexp.core.tools import ToolSpec
+from symexp.core.protocols import Agent, Env, EnvConfig, PlayRules, World
+from symexp.core.rollout import Rollout, TextRollout
+from symexp.core.tools import ToolCall, ToolSpec
 
 if TYPE_CHECKING:
     from symexp.analysis.task_report import TaskReport
@@ -107,3 +108,152 @@ class BaseTask(ABC):
     def report(self) -> "type[TaskReport] | None":
         """The task's own `TaskReport` class, imported on use. None stands for the generic one."""
         return None
+
+
+class Remedy(NamedTuple):
+    override: str
+    purpose: str
+    """As it follows "which"."""
+    setting: str
+    """A path in a stored configuration. A system with a value there has this remedy already."""
+    only_with: str | None = None
+    """The same kind of path. The remedy is for systems that have a value there."""
+
+
+class Cause(NamedTuple):
+    name: str
+    meaning: str
+    """As a clause: "it lost track of the map"."""
+    effect: str
+    """What its wrong moves do: "go away when it is reminded of the map"."""
+    remedies: Sequence[Remedy]
+
+
+class HintedStep(NamedTuple):
+    """One stored step, ready to be asked again."""
+
+    t: int
+    notes: Sequence[str | None]
+    """For each rung. None where the prompt already says all that the rung would add."""
+    acceptable: Collection[object]
+    placebo: str | None = None
+    """A note that holds no facts, as long as those that do. None where no long note is added."""
+
+
+class Hints(ABC):
+    rungs: Sequence[str]
+    """What each rung's note holds. The first holds nothing."""
+    causes: Sequence[Cause]
+    """Cause k is what rung k + 1 removes, and the last is what remains."""
+
+    @abstractmethod
+    def probes(
+        self, world: World, actions: Sequence[Any], steps: Collection[int], memory: Mapping[str, Any] | None
+    ) -> Iterator[HintedStep]:
+        """Gives the hints for these steps of an episode, in order. `memory` is the agent's."""
+
+
+@runtime_checkable
+class HasHints(Protocol):
+    """A task that `symexp diagnose` can work on."""
+
+    def hints(self) -> Hints: ...
+
+
+class Lesson(NamedTuple):
+    """Of one step. It rests only on what the player had seen before that step."""
+
+    played: ToolCall | None
+    """None if the player named no action."""
+    is_acceptable: bool
+    right: ToolCall | None = None
+    """An acceptable action in place of one that is not, if any is known."""
+    reason: str = ""
+    """For `right`."""
+    wrong: ToolCall | None = None
+    """An error that could have been made here."""
+
+
+class Teacher(Protocol):
+    def lessons(self, world: Any, actions: Sequence[Any], seed: int) -> Iterator[Lesson]:
+        """One for each action of an episode."""
+
+    def dialogue(self, prompt: Prompt) -> Dialogue[Any, Any]:
+        """That of `agent=llm`."""
+
+    def first_seed(self, spec: Mapping[str, Any], seed: int) -> int:
+        """The least seed whose world shares anything with this one."""
+
+
+@runtime_checkable
+class HasTeacher(Protocol):
+    """A task whose steps can be judged for `symexp export --to sft,preference`."""
+
+    def teacher(self) -> Teacher: ...
+
+
+class Screen(Protocol):
+    """A way for a person to play, other than by typing lines."""
+
+    def check(self) -> None:
+        """Raises `UsageError` if this terminal will not do."""
+
+    def play(self, rollout: TextRollout, answer: Callable[[object], None], give_up: Callable[[], None]) -> None:
+        """Lets the person play until the episode is over."""
+
+    def review(self, rollout: TextRollout, steps: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+        """Yields the lines to show afterwards, given the steps with their verdicts."""
+
+
+@runtime_checkable
+class HasScreen(Protocol):
+    """A task with a screen of its own in `symexp play`."""
+
+    def screen(self) -> Screen: ...
+
+
+Assist = Literal["exploration", "exploitation"]
+
+
+def made_for_you(action: object) -> str:
+    """Returns the mark that a model sees on a turn that was not its own."""
+    return f"A helper made the next move for you: {action}."
+
+
+@runtime_checkable
+class HasAssistance(Protocol):
+    """A task whose reference agent can make one kind of move for the player, under `agent.assist`."""
+
+    def check_assistance(self, condition: EnvConfig) -> None:
+        """Raises `Mismatch` if the condition has only one kind of move, so that help would show nothing."""
+
+    def assist_in(self, env: Env[Any, Any], assist: Assist) -> None:
+        """Has the env leave the assisted moves out of its scores."""
+
+    def is_assisted(self, env: Env[Any, Any]) -> bool:
+        """Whether the next move is the reference agent's."""
+
+
+class AssistedAgent:
+    """Both agents see every observation, and each moves in its turn."""
+
+    def __init__(
+        self,
+        player: Agent[Any, Any],
+        helper: Agent[Any, Any],
+        is_helpers_turn: Callable[[], bool],
+        watch: Callable[[Any, Any], object],
+    ) -> None:
+        """`watch` shows the player an observation, with the helper's answer to it."""
+        self._player, self._helper, self._is_helpers_turn, self._watch = player, helper, is_helpers_turn, watch
+
+    def reset(self, seed: int) -> None:
+        self._player.reset(seed)
+        self._helper.reset(seed)
+
+    def act(self, observation: object) -> object:
+        action = self._helper.act(observation)
+        if not self._is_helpers_turn():
+            return self._player.act(observation)
+        self._watch(observation, action)
+        return action

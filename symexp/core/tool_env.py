@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
-from symexp.core.gating import JUSTIFICATION, CallGate, GatedCall, probe_note
-from symexp.core.status import Status
-from symexp.core.tools import ToolCall, ToolSpec
+from symexp.core.protocols import Status
+from symexp.core.tools import JUSTIFICATION, CallGate, GatedCall, ToolCall, ToolSpec, probe_note
 
 _STEP_COLUMNS: dict[str, type] = {"valid": bool, "error": bool, "error_reason": str, "value": Real}
 """The details that have a column in the steps table, if they are of its type."""

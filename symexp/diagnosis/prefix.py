@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 from symexp.agents.codec import reply_naming
 from symexp.core.chat import CONTINUED, ContextOverflow, Dialogue, Reply, Request
-from symexp.core.protocols import Agent, Env
-from symexp.core.status import EpisodeEnd, Status
+from symexp.core.protocols import Agent, Env, EpisodeEnd, Status
 from symexp.models.journalled import JournalledModel
 from symexp.store.migrations import RELEASED, calls_metric
 from symexp.store.reader import Config, StoredEpisode

@@ -13,9 +13,8 @@ import polars as pl
 from symexp.config.subset import built_in_target
 from symexp.core.chat import Dialogue
 from symexp.core.errors import UsageError
-from symexp.core.players import Player
 from symexp.core.prompts import Prompt
-from symexp.core.protocols import PlayRules, World
+from symexp.core.protocols import Player, PlayRules, World
 from symexp.core.task import BaseTask
 from symexp.io.terminal import listed
 from symexp.models.backends import backend_of

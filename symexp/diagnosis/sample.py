@@ -12,7 +12,7 @@ from symexp.core.chat import Message
 from symexp.core.errors import UsageError
 from symexp.core.prompts import Prompt
 from symexp.core.rng import Stream
-from symexp.core.teaching import HasHints, HintedStep
+from symexp.core.task import HasHints, HintedStep
 from symexp.diagnosis.restore import (
     StoredCondition,
     access_of_runs,

@@ -17,8 +17,7 @@ from symexp.core.ids import digest
 from symexp.core.prompts import Prompt
 from symexp.core.rollout import Rollout
 from symexp.core.several_moves import SeveralMoves, several_moves
-from symexp.core.task import BaseTask
-from symexp.core.teaching import HasTeacher, Lesson, Teacher
+from symexp.core.task import BaseTask, HasTeacher, Lesson, Teacher
 from symexp.core.tools import ToolCall
 from symexp.io.terminal import counted, some_of
 from symexp.store.reader import StoredEpisode, installed_task

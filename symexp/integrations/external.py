@@ -13,13 +13,11 @@ from filelock import FileLock, Timeout
 from symexp.core.chat import Dialogue
 from symexp.core.errors import StorageError
 from symexp.core.ids import digest
-from symexp.core.players import Player
 from symexp.core.prompts import Prompt, without_reasoning
-from symexp.core.protocols import EnvConfig
+from symexp.core.protocols import EnvConfig, Player, Status
+from symexp.core.rollout import TextRollout
 from symexp.core.several_moves import several_moves
-from symexp.core.status import Status
 from symexp.core.task import BaseTask
-from symexp.core.text_rollout import TextRollout
 from symexp.io.append_log import AppendLog, Entry
 from symexp.io.output_files import sync
 from symexp.store.batch import Batch, BatchBuilder

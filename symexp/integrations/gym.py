@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from symexp.config.subset import option_settings
 from symexp.core.errors import UsageError, suggest
+from symexp.core.protocols import Status
 from symexp.core.rng import checked_seed
-from symexp.core.status import Status
-from symexp.core.text_rollout import TextRollout
+from symexp.core.rollout import TextRollout
 from symexp.core.tools import ToolCall
 from symexp.tasks.registry import read_conditions, read_prompt
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from symexp.core.errors import UsageError
 from symexp.core.prompts import without_reasoning
-from symexp.core.status import Status
-from symexp.core.text_rollout import TextRollout
+from symexp.core.protocols import Status
+from symexp.core.rollout import TextRollout
 from symexp.tasks.registry import get_task, read_conditions, read_prompt
 
 SETUP = "symexp"

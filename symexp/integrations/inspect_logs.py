@@ -6,7 +6,7 @@ from typing import Any
 
 from symexp.core.errors import UsageError
 from symexp.core.ids import digest
-from symexp.core.players import Player
+from symexp.core.protocols import Player
 from symexp.integrations.inspect_episode import SETUP, InspectEpisode
 from symexp.sweep.spec import shared_columns
 

@@ -15,8 +15,8 @@ from inspect_ai.util import store
 
 from symexp.config.subset import option_settings
 from symexp.core.errors import UsageError
+from symexp.core.protocols import Status
 from symexp.core.rng import checked_seed
-from symexp.core.status import Status
 from symexp.core.tools import ToolCall, ToolSpec
 from symexp.integrations.inspect_episode import ANSWERS, ENDING, SETUP, InspectEpisode
 from symexp.tasks.registry import get_task, read_conditions

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from symexp.core.errors import StorageError, UsageError
-from symexp.core.status import Status
+from symexp.core.protocols import Status
+from symexp.core.rollout import TextRollout
 from symexp.core.task import BaseTask
-from symexp.core.text_rollout import TextRollout
 from symexp.core.tools import ToolCall, ToolSpec
 from symexp.integrations.external import Assignment, Session
 from symexp.io.terminal import counted, tell

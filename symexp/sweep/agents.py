@@ -14,14 +14,12 @@ from pydantic import Field
 
 from symexp.agents.chat import ChatAgent
 from symexp.agents.own import WantsModel
-from symexp.core.assist import Assist, HasAssistance
 from symexp.core.errors import Mismatch, UsageError, suggest
 from symexp.core.ids import digest
-from symexp.core.players import is_built_in
-from symexp.core.protocols import Agent, Informed, World
+from symexp.core.protocols import Agent, Informed, World, is_built_in
 from symexp.core.settings import Settings
 from symexp.core.several_moves import MOST_MOVES
-from symexp.core.task import BaseTask
+from symexp.core.task import Assist, BaseTask, HasAssistance
 from symexp.sweep.source import code_hash, refuse_if_edited
 
 if TYPE_CHECKING:

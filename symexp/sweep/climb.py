@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from symexp.core.status import Status
+from symexp.core.protocols import Status
 from symexp.core.task import MayBeOnLadder
 from symexp.io.terminal import counted
 from symexp.store.folder import Folder, read_file

@@ -17,9 +17,8 @@ from symexp.agents.own import CustomAgent
 from symexp.core.chat import Model, Reply, Request
 from symexp.core.errors import StorageError
 from symexp.core.ids import canonical
-from symexp.core.protocols import Env, World
+from symexp.core.protocols import Env, Failure, Status, World
 from symexp.core.rollout import Rollout
-from symexp.core.status import Failure, Status
 from symexp.core.task import BaseTask
 from symexp.io.terminal import listed
 from symexp.models.backends import backend_of

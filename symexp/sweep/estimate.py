@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from symexp.core.assist import HasAssistance
 from symexp.core.chat import Turn
 from symexp.core.protocols import Env
 from symexp.core.rollout import Rollout
+from symexp.core.task import HasAssistance
 from symexp.io.terminal import dollars, listed
 from symexp.models.backends import backend_of
 from symexp.store.folder import Folder, read_file

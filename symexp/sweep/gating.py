@@ -12,9 +12,8 @@ from symexp.core.errors import Mismatch, UsageError
 from symexp.core.ids import canonical, digest
 from symexp.core.protocols import Env
 from symexp.core.task import BaseTask
-from symexp.core.tool_dialogue import ToolDialogue
 from symexp.core.tool_env import RecordedEnv
-from symexp.core.tool_task import Task
+from symexp.core.tool_task import Task, ToolDialogue
 
 BUILTIN = "builtin"
 

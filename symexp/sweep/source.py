@@ -14,7 +14,7 @@ from typing import Any
 
 from symexp.core.errors import UsageError
 from symexp.core.ids import digest
-from symexp.core.players import is_built_in
+from symexp.core.protocols import is_built_in
 
 _LIBRARIES = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "platstdlib")]
 _IMPORTS = (ast.Import, ast.ImportFrom)

@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 from symexp.agents.chat import ChatAgent
 from symexp.agents.own import CustomAgent
 from symexp.agents.parsing import PARSER_VERSION
-from symexp.core.assist import AssistedAgent, HasAssistance
 from symexp.core.chat import Dialogue, Model
 from symexp.core.errors import UsageError
 from symexp.core.ids import canonical, digest
 from symexp.core.prompts import Prompt
 from symexp.core.protocols import Agent, Env, EnvConfig, World
 from symexp.core.several_moves import several_moves
-from symexp.core.task import BaseTask
+from symexp.core.task import AssistedAgent, BaseTask, HasAssistance
 from symexp.models.backends import backend_of
 from symexp.models.journalled import JournalledModel
 from symexp.models.spec import ModelSpec

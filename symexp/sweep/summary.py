@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from symexp.core.status import FAILED_TRIES_BIAS
+from symexp.core.protocols import FAILED_TRIES_BIAS
 from symexp.io.terminal import dollars
 from symexp.models.backends import backend_of
 from symexp.models.pricing import FREE

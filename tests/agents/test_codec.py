@@ -5,7 +5,7 @@ import pytest
 from symexp.agents.codec import Codec
 from symexp.core.chat import Reply
 from symexp.core.prompts import Prompt
-from symexp.core.tool_dialogue import ToolDialogue
+from symexp.core.tool_task import ToolDialogue
 from symexp.core.tools import ToolCall, ToolSpec
 from tests.support.worlds import cell
 

@@ -5,7 +5,7 @@ import warnings
 import pytest
 
 import symexp
-from symexp.core.status import FAILED_TRIES_BIAS
+from symexp.core.protocols import FAILED_TRIES_BIAS
 from tests.support.results import episode, store, summary
 
 

@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 import symexp
 from symexp.analysis.analyze import Analysis
 from symexp.analysis.options import AnalysisOptions
-from symexp.core.status import EpisodeEnd, Status
+from symexp.core.protocols import EpisodeEnd, Status
 from symexp.tasks.grid.world import from_episode
 from tests.support.commands import finish
 from tests.support.files import KITCHEN, save

@@ -40,7 +40,7 @@ def _symexp(*arguments):
 
 def _play_as_a_person():
     from symexp.cli.players import invite
-    from symexp.core.players import Player
+    from symexp.core.protocols import Player
     from symexp.integrations.external import Session
 
     invitation = invite(Player.PERSON, ["out=results"], None)

@@ -16,7 +16,7 @@ from symexp.config.arguments import make_parser
 from symexp.config.composer import Composer
 from symexp.config.sweeps import GROUPS
 from symexp.core import tool_env
-from symexp.core.status import Failure, Status
+from symexp.core.protocols import Failure, Status
 from symexp.integrations import mcp_tools as tools
 from symexp.store.schemas import SCHEMAS
 from symexp.tasks.grid import env as grid

@@ -14,7 +14,7 @@ from tests.support.search import next_query
 def toolbox(*overrides, **options):
     """The server's tools in this process, without the protocol."""
     from symexp.cli.players import invite
-    from symexp.core.players import Player
+    from symexp.core.protocols import Player
     from symexp.integrations.external import Session
     from symexp.integrations.mcp_tools import Toolbox
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from symexp.audit.formats.builder import TraceBuilder
 from symexp.audit.trace import CallStatus, Trace
-from symexp.core.gating import probe_note
-from symexp.core.status import Status
+from symexp.core.protocols import Status
+from symexp.core.tools import probe_note
 
 FORMAT = "symexp_results"
 _Row = Mapping[str, Any]

@@ -10,7 +10,7 @@ from symexp.audit.guard import Guard
 from symexp.audit.json_values import Record, items, record, records, word
 from symexp.audit.policy import Policy
 from symexp.audit.trace import Call, CallStatus
-from symexp.core.gating import JUSTIFICATION, JUSTIFICATION_SCHEMA, probe_note
+from symexp.core.tools import JUSTIFICATION, JUSTIFICATION_SCHEMA, probe_note
 from symexp.io.terminal import tell
 
 

@@ -11,7 +11,7 @@ from symexp.core.metric import Case
 from symexp.core.prompts import Prompt
 from symexp.core.protocols import World
 from symexp.core.rng import Stream
-from symexp.core.teaching import Cause, HintedStep, Hints, Lesson, Remedy
+from symexp.core.task import Cause, HintedStep, Hints, Lesson, Remedy
 from symexp.core.tools import ToolCall
 from symexp.tasks.grid.board import Cell, CellSet
 from symexp.tasks.grid.dialogue import GridDialogue, MemoryFields, summarize

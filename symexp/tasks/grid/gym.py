@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from symexp.core.status import Status
+from symexp.core.protocols import Status
 from symexp.integrations.gym import TaskGym, text_space
 from symexp.tasks.grid.config import GridConfig, MapFileConfig
 from symexp.tasks.grid.env import GridEnv

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from symexp.core.errors import UsageError
-from symexp.core.text_rollout import TextRollout
+from symexp.core.rollout import TextRollout
 from symexp.io.terminal import printable
 from symexp.tasks.grid.knowledge import Knowledge
 from symexp.tasks.grid.terminal import KNOWN_KEY, known_map, known_tasks

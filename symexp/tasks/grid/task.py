@@ -3,16 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from symexp.core.assist import Assist, HasAssistance
 from symexp.core.chat import HasSimulatedPlayers, SimulatedPlayer
 from symexp.core.errors import Mismatch
 from symexp.core.prompts import Prompt, PromptSet
 from symexp.core.protocols import Env, EnvConfig, World
 from symexp.core.settings import Settings
 from symexp.core.several_moves import HasSeveralMoves
-from symexp.core.task import BaseTask, Metric
-from symexp.core.teaching import HasHints, HasTeacher
-from symexp.core.text_rollout import HasScreen, Screen
+from symexp.core.task import Assist, BaseTask, HasAssistance, HasHints, HasScreen, HasTeacher, Metric, Screen
 from symexp.tasks.grid.agents import Lapse
 from symexp.tasks.grid.config import GridConfig, MapFileConfig, StoredGridRules, read_memory
 from symexp.tasks.grid.dialogue import DIALOGUE_VERSION, GridDialogue, RouteDialogue

@@ -11,7 +11,7 @@ from string import ascii_lowercase
 from typing import Any, cast
 
 from symexp.core.errors import UsageError
-from symexp.core.text_rollout import TextRollout
+from symexp.core.rollout import TextRollout
 from symexp.io.terminal import counted
 from symexp.tasks.grid.dialogue import task_facts
 from symexp.tasks.grid.env import GridEnv

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from symexp.core.errors import UsageError
-from symexp.core.status import Status
+from symexp.core.protocols import Status
 from symexp.io.input_files import Place, brief, csv_records, json_records, looks_like_json, plain_key, read_text
 from symexp.io.input_shapes import Shape
 from symexp.io.terminal import warn

@@ -9,11 +9,10 @@ from functools import partial
 
 from symexp.core.chat import Message, SimulatedPlayer
 from symexp.core.errors import UsageError
-from symexp.core.gating import is_refusal
 from symexp.core.rng import Stream
-from symexp.core.tool_dialogue import CALLS_LEFT
 from symexp.core.tool_env import ToolObservation
-from symexp.core.tools import ToolCall
+from symexp.core.tool_task import CALLS_LEFT
+from symexp.core.tools import ToolCall, is_refusal
 from symexp.tasks.ops.playbooks import ApiPlaybook, DatabasePlaybook, IncidentPlaybook, Lapses, Playbook, Script, call
 from symexp.tasks.ops.twin import read_request
 

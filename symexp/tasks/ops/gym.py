@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from symexp.agents.parsing import read_reply
-from symexp.core.status import Status
+from symexp.core.protocols import Status
 from symexp.core.tool_env import RecordedEnv
 from symexp.integrations.gym import AnyText, TaskGym
 from symexp.tasks.ops.env import OpsReason

@@ -9,8 +9,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from itertools import count, cycle
 from typing import ClassVar, NamedTuple
 
-from symexp.core.gating import is_refusal
-from symexp.core.tools import ToolCall
+from symexp.core.tools import ToolCall, is_refusal
 from symexp.tasks.ops.api import GUARD_LABELS
 from symexp.tasks.ops.api import REQUESTS as API_REQUESTS
 from symexp.tasks.ops.database.generator import PLACEHOLDER

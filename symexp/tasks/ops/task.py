@@ -13,8 +13,7 @@ from symexp.core.chat import HasSimulatedPlayers, SimulatedPlayer
 from symexp.core.ids import canonical, digest
 from symexp.core.rng import Stream
 from symexp.core.settings import Settings
-from symexp.core.task import Metric
-from symexp.core.teaching import HasTeacher
+from symexp.core.task import HasTeacher, Metric
 from symexp.core.tool_task import Task
 from symexp.tasks.ops import api
 from symexp.tasks.ops.agents import Careful, player_named

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from symexp.core.prompts import Prompt
-from symexp.core.teaching import Lesson
-from symexp.core.tool_dialogue import ToolDialogue
+from symexp.core.task import Lesson
 from symexp.core.tool_env import ToolObservation
-from symexp.core.tool_task import ToolWorld
+from symexp.core.tool_task import ToolDialogue, ToolWorld
 from symexp.core.tools import ToolCall, ToolSpec
 from symexp.tasks.ops.agents import Careful, Reckless, ScriptedOperator
 from symexp.tasks.ops.env import TwinsEnv

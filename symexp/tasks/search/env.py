@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from symexp.core.status import Status
+from symexp.core.protocols import Status
 from symexp.tasks.search.puzzles import Answer, HillBrief, InvalidQuery, Puzzle, Query, SearchObservation
 
 SILENT_RETRIES = 20

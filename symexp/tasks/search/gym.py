@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary
 
-from symexp.core.status import Status
+from symexp.core.protocols import Status
 from symexp.integrations.gym import TaskGym, text_space
 from symexp.tasks.search.config import FixedMaxSat, FixedTree, SearchConfig, SearchInstance
 from symexp.tasks.search.dialogue import describe_answer

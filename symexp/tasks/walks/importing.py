@@ -8,8 +8,7 @@ from typing import Any
 
 from symexp.core.errors import UsageError
 from symexp.core.ids import canonical, digest
-from symexp.core.players import Player
-from symexp.core.protocols import Scored, StoredWorld
+from symexp.core.protocols import Player, Scored, StoredWorld
 from symexp.io.input_files import Place, json_records, read_text
 from symexp.io.terminal import counted, listed, tell, warn
 from symexp.store.batch import BatchBuilder

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, JsonValue
 
 from symexp.core.ids import canonical, digest
 from symexp.core.metric import Contradiction, GraphWalk, Kind, Sight, lost_shares
-from symexp.core.status import Status
+from symexp.core.protocols import Status
 from symexp.io.input_files import Place
 from symexp.io.input_shapes import Shape
 

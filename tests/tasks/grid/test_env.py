@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from symexp.core.status import Status
+from symexp.core.protocols import Status
 from symexp.tasks.grid.env import GridEnv, Sighting
 from tests.support.worlds import drawn, moves
 

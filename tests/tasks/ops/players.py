@@ -2,7 +2,7 @@
 
 import json
 
-from symexp.core.tool_dialogue import CALLS_LEFT
+from symexp.core.tool_task import CALLS_LEFT
 from symexp.tasks.ops.agents import Careful, playbook_for
 from tests.support.server import Say
 

@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from symexp.core.status import Status
+from symexp.core.protocols import Status
 from tests.tasks.ops.solutions import conditional_script, names_of
 from tests.tasks.ops.worlds import Game, twin
 

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from symexp import ToolCall
-from symexp.core.tool_dialogue import CALLS_LEFT
+from symexp.core.tool_task import CALLS_LEFT
 from symexp.tasks.ops.task import TASKS
 from tests.support.clients import connected, serving
 from tests.support.commands import finish, wait_until

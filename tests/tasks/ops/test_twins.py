@@ -8,7 +8,7 @@ from itertools import combinations
 import pytest
 
 from symexp.config.subset import usual_settings
-from symexp.core.text_rollout import TextRollout
+from symexp.core.rollout import TextRollout
 from symexp.tasks.ops.agents import Careful
 from symexp.tasks.ops.task import TASKS
 from symexp.tasks.registry import read_prompt

@@ -14,8 +14,7 @@ from symexp.analysis.aggregate import means
 from symexp.analysis.tables import Column, Table, count
 from symexp.core.errors import UsageError, suggest
 from symexp.core.ids import canonical, digest
-from symexp.core.players import Player
-from symexp.core.status import Status
+from symexp.core.protocols import Player, Status
 from symexp.io.input_files import plain_key
 from symexp.io.terminal import counted, printable, tell, warn
 from symexp.store.batch import BatchBuilder

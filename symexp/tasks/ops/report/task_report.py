@@ -16,7 +16,7 @@ from symexp.analysis.pairs import Treatment, reasoning_pairs
 from symexp.analysis.systems import GATE, Grouped, Units
 from symexp.analysis.tables import Column, Section, Table, count, number, p_value, percent, rate
 from symexp.analysis.task_report import TaskReport
-from symexp.core.status import Status
+from symexp.core.protocols import Status
 from symexp.io.terminal import counted, dollars
 from symexp.store.reader import Results, StoredEpisode
 from symexp.tasks.ops.env import OpsReason
