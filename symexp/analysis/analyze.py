@@ -10,9 +10,9 @@ from typing import Any
 import polars as pl
 
 from symexp import __version__
+from symexp.analysis.attribution import Symptom
 from symexp.analysis.cautions import cautions_to_save, warnings_on
 from symexp.analysis.diagnoses import Diagnoses
-from symexp.analysis.findings import Symptom
 from symexp.analysis.forks import Forks
 from symexp.analysis.options import AnalysisOptions, Key, find_key, select
 from symexp.analysis.overview import count_terms, profile_findings, profile_table

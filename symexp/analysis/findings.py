@@ -1,17 +1,16 @@
-"""The sentences of a report: who leads, what helped, and why systems fail."""
+"""Who leads and what helped: the rankings, and the sentences on them and on the paired comparisons."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from symexp.analysis.aggregate import Scale, estimates
-from symexp.analysis.compare import LIKELY, SIGNIFICANT, Certainty, Row
+from symexp.analysis.aggregate import means
+from symexp.analysis.compare import LIKELY, SIGNIFICANT, Certainty, Row, compare_pairs, judged
 from symexp.analysis.measures import ERROR_RATES, Measure
-from symexp.analysis.pairs import Treatment
-from symexp.analysis.ranking import Ranking, rank
-from symexp.analysis.systems import Grouped
-from symexp.analysis.tables import p_value, rate, shown_name
+from symexp.analysis.pairs import Pair, Treatment
+from symexp.analysis.systems import LANGUAGE_MODELS, SCRIPTED, SIMULATED, Grouped, families
+from symexp.analysis.tables import p_value, shown_name
 from symexp.io.terminal import counted, dollars, listed
 
 _SUBJECTS: Mapping[Treatment | None, str] = {
@@ -32,14 +31,69 @@ _VERBS = {
     "same": ("made no difference to", "ties with"),
 }
 _MOST_TOLD, _MOST_NAMED = 2, 4
-_MOST_ALONE, _MOST_DESCRIBED = 2, 6
-_FAILURE_MODES = {
-    "exploration": "errs more often when it explores",
-    "exploitation": "errs more often when it uses what it knows",
-    "both": "makes errors of both kinds",
-    "neither": "fails without an error, for lack of steps",
-}
-"""The two rates are shares of different steps, so the larger one need not be the larger cause."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Rival systems in the order of one score, on the worlds that all of them have finished."""
+
+    family: str | None
+    """The rivals' family, if it must be named to tell them from other systems or from real models."""
+    part: str
+    """The settings of the world that `--by` gives all the rivals."""
+    rivals: Sequence[str]
+    left_out: Sequence[str]
+    """The systems that have finished too few of the rivals' worlds."""
+    scores: Sequence[tuple[str, float]]
+    """The label and mean of each rival that has one, best first."""
+    worlds: int
+    is_unfinished: bool
+    leaves_out_episodes: bool
+    """Whether some rival has finished worlds that another has not."""
+    test: Row | None
+    """The row of `judged` for the leader against the runner-up, or None if no system leads."""
+
+
+def rank(grouped: Grouped, measure: Measure, *, scripts_compete: bool = False) -> list[Ranking]:
+    """Returns a ranking for each family that has more than one system.
+
+    With `scripts_compete`, a model that has no rival of its kind is ranked among the scripted agents.
+    """
+    found = families(grouped)
+    if scripts_compete and found.keys() == {LANGUAGE_MODELS, SCRIPTED} and len(found[LANGUAGE_MODELS]) == 1:
+        found = {"": [*found[LANGUAGE_MODELS], *found[SCRIPTED]]}
+    rankings = []
+    for family, labels in found.items():
+        named_family = family if len(found) > 1 or family == SIMULATED else None
+        for part in dict.fromkeys(grouped.systems[label].part for label in labels):
+            rivals = [label for label in labels if grouped.systems[label].part == part]
+            if len(rivals) > 1:
+                rankings.append(rank_rivals(grouped, rivals, measure, named_family))
+    return rankings
+
+
+def rank_rivals(grouped: Grouped, labels: Sequence[str], measure: Measure, family: str | None) -> Ranking:
+    rivals = grouped.comparable(labels)
+    shared, key = grouped.shared(rivals), measure.key
+    rows = grouped.in_order(means(shared, ["system"], [key])).drop_nulls(key).with_columns(pl.col(key).round(12))
+    scores = rows.sort(key, descending=measure.better == "higher", maintain_order=True).rows()
+    test = None
+    if len(scores) > 1:
+        (leader, best), (runner_up, next_best) = scores[:2]
+        if best != next_best:
+            on_shared = replace(grouped, results=replace(grouped.results, episodes=shared))
+            (test,) = judged(compare_pairs(on_shared, [Pair(leader, runner_up)], [measure])).to_dicts()
+    return Ranking(
+        family=family,
+        part=grouped.systems[rivals[0]].part,
+        rivals=rivals,
+        left_out=[label for label in labels if label not in rivals],
+        scores=scores,
+        worlds=shared["layout"].n_unique(),
+        is_unfinished=grouped.results.missing["system"].is_in(rivals).any(),
+        leaves_out_episodes=shared.height < grouped.episodes["system"].is_in(rivals).sum(),
+        test=test,
+    )
 
 
 def leaders(grouped: Grouped, measure: Measure, place: str = "", *, scripts_compete: bool = False) -> list[str]:
@@ -260,78 +314,3 @@ def _what_would_settle(row: Row) -> str:
     more = counted(row["more_seeds"], "more seed") if row["more_seeds"] else counted(row["more_worlds"], "more world")
     more += f" {row['which_seeds']}" if row["which_seeds"] else ""
     return f"about {more}{f', costing {dollars(cost)},' if (cost := row['more_cost']) else ''} should tell"
-
-
-class Symptom(NamedTuple):
-    """A sentence on how one system fails, going by its moves alone. A diagnosis of that system takes its place."""
-
-    name: str
-    """The system's short name."""
-    sentence: str
-
-
-class Causes(NamedTuple):
-    """The sentences on why systems fail."""
-
-    headlines: list[str | Symptom]
-    """These are on each model's plainest system, or on the scripted agents if there is no model."""
-    others: list[str]
-
-
-def choose_causes(
-    rows: pl.DataFrame, told: Mapping[str, str | Symptom], jointly: Callable[[pl.DataFrame], str], has_models: bool
-) -> Causes:
-    """Divides the sentences on these systems. If many would be headlines, `jointly` gives one for their rows."""
-    main = rows.drop_nulls("model").unique("model", keep="first", maintain_order=True) if has_models else rows
-    rest = dict(told)
-    headlines = [jointly(main)] if main.height > _MOST_ALONE else [rest.pop(system) for system in main["system"]]
-    others = [one.sentence if isinstance(one, Symptom) else one for one in rest.values()]
-    if len(others) > _MOST_DESCRIBED:
-        others[_MOST_DESCRIBED:] = [f"The tables have the other {counted(len(others) - _MOST_DESCRIBED, 'system')}."]
-    return Causes(list(headlines), others)
-
-
-def error_causes(grouped: Grouped, rows: pl.DataFrame, endings: Mapping[str, str]) -> Causes:
-    """Returns sentences on which kind of error each failing system makes more often.
-
-    `rows` have each system's success and error rates. `endings` add a clause to a system's sentence.
-    """
-    gap = pl.col("exploration_error") - pl.col("exploitation_error")
-    gaps = estimates(grouped.episodes.with_columns(gap=gap), ["system"], {"gap": Scale.DIFFERENCE})
-    played = rows.filter(pl.col("episodes") > 0).join(gaps, on="system", how="left", maintain_order="left")
-    failing = played.filter(pl.col("success") < 1 - 1e-12)
-    told = {row["system"]: _failure_sentence(row, endings.get(row["system"])) for row in failing.to_dicts()}
-    return choose_causes(failing, told, _joint_failure_sentence, played["model"].is_not_null().any())
-
-
-def _failure_mode(row: Mapping[str, Any]) -> str:
-    """Returns the key of `_FAILURE_MODES`: the kind of error that is clearly the commoner, if either is."""
-    exploration, exploitation = row["exploration_error"], row["exploitation_error"]
-    if not exploration or not exploitation:
-        return "exploration" if exploration else "exploitation" if exploitation else "neither"
-    if row["gap_low"] is not None and row["gap_low"] > 0 and exploration > exploitation:
-        return "exploration"
-    if row["gap_high"] is not None and row["gap_high"] < 0 and exploration < exploitation:
-        return "exploitation"
-    return "both"
-
-
-def _failure_sentence(row: Mapping[str, Any], ending: str | None) -> str | Symptom:
-    way = _failure_mode(row)
-    kinds = ["exploitation", "exploration"] if way == "exploitation" else ["exploration", "exploitation"]
-    rates = [f"{kind} error {rate(value)}" for kind in kinds if (value := row[f"{kind}_error"]) is not None]
-    if not rates:
-        return f"{row['label']} made no step that could be judged."
-    figures = ", ".join([*rates, "neither clearly the larger"] if way == "both" else rates)
-    more = f"; {ending}" if ending else ""
-    return Symptom(row["label"], f"{row['label']} {_FAILURE_MODES[way]} ({figures}){more}.")
-
-
-def _joint_failure_sentence(rows: pl.DataFrame) -> str:
-    by_way = {way: [row["label"] for row in rows.to_dicts() if _failure_mode(row) == way] for way in _FAILURE_MODES}
-    clauses = [
-        f"{'each of ' if len(names) > 1 else ''}{listed(names)} {_FAILURE_MODES[way]}"
-        for way, names in by_way.items()
-        if names
-    ]
-    return f"Going by the two error rates, {'; '.join(clauses)}."

@@ -1,17 +1,20 @@
-"""The tables of who played: each system's totals with the notes on them, and each model's profile across tasks."""
+"""The tables of who played: each system's totals with their notes, its pass@k, and each model across tasks."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from symexp.analysis.aggregate import Scale, estimates
 from symexp.analysis.cautions import cautions_by
 from symexp.analysis.systems import TOOL_CALLS, Grouped
-from symexp.analysis.tables import Column, Table, count
+from symexp.analysis.tables import Column, Table, count, percent
 from symexp.io.terminal import dollars, some_of
 
 SYSTEM = Column("system", "system")
 _MOST_NOTES = 6
+_USUAL_TRIES = (1, 2, 3, 4, 5, 8, 10, 20, 50, 100)
 _VISIBLE = 0.0005
 _USAGE = ("input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "cost")
 _MOST_PROFILES = 4
@@ -114,6 +117,33 @@ def systems_json(grouped: Grouped, rows: pl.DataFrame) -> list[dict[str, Any]]:
         return {**system.settings, **system.worlds}
 
     return [{**row, "settings": settings(row["system"])} for row in rows.to_dicts()]
+
+
+def pass_at_k(grouped: Grouped, keys: list[str]) -> Table:
+    """Returns a row for each value of the keys and each k. It is empty unless some worlds were played repeatedly."""
+    tries = pl.col("tries")
+    worlds = (
+        grouped.episodes.drop_nulls("success")
+        .group_by("system", "cell", "unit", maintain_order=True)
+        .agg(pl.col("cluster").first(), tries=pl.len(), failures=(~pl.col("success")).sum())
+        .with_columns(fewest=tries.min().over(keys))
+        .filter(pl.col("fewest") > 1)
+    )
+    outcomes = worlds.select("tries", "failures", "fewest").unique().rows()
+    chances = [
+        (n, failures, fewest, k, 1 - math.comb(failures, k) / math.comb(n, k))
+        for n, failures, fewest in outcomes
+        for k in sorted({*_USUAL_TRIES, fewest})
+        if k <= fewest
+    ]
+    schema = {**worlds.select("tries", "failures", "fewest").schema, "k": pl.Int64(), "pass_at_k": pl.Float64()}
+    worlds = worlds.join(
+        pl.DataFrame(chances, schema, orient="row"), on=["tries", "failures", "fewest"], maintain_order="left"
+    )
+    rows = estimates(worlds, [*keys, "k"], {"pass_at_k": Scale.SHARE}).sort(*keys, "k")
+    where = [Column("cell", "condition")] if "cell" in keys else []
+    columns = [SYSTEM, *where, Column("k", "k", count), Column("pass_at_k", "pass@k", percent)]
+    return Table("pass_at_k", "Success within k tries", grouped.in_order(rows), columns)
 
 
 class Profile(NamedTuple):

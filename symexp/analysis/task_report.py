@@ -22,22 +22,13 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from symexp.analysis.aggregate import Scale, estimates
+from symexp.analysis.attribution import Causes, Symptom, error_causes
 from symexp.analysis.compare import compare, comparison_table, judged, pooled
-from symexp.analysis.findings import (
-    Causes,
-    Symptom,
-    clear_differences,
-    error_causes,
-    leaders,
-    treatment_effects,
-)
-from symexp.analysis.measures import ERROR_RATES, SUCCESS, Measure, with_scores
+from symexp.analysis.findings import clear_differences, leaders, treatment_effects
+from symexp.analysis.measures import ERROR_RATES, SUCCESS, Measure, with_own_metrics, with_scores
 from symexp.analysis.options import AnalysisOptions, Key, find_key, find_keys
-from symexp.analysis.overview import SYSTEM, Profile, overview_table, system_notes, systems_json, with_totals
-from symexp.analysis.own_metrics import with_own_metrics
-from symexp.analysis.regression import fit_families
-from symexp.analysis.regression_words import fit_summary, other_fits
-from symexp.analysis.repeats import pass_at_k, repeats_section
+from symexp.analysis.overview import SYSTEM, Profile, overview_table, pass_at_k, system_notes, systems_json, with_totals
+from symexp.analysis.regression import fit_families, fit_summary, other_fits
 from symexp.analysis.systems import Grouped, Units, group, natural_order
 from symexp.analysis.tables import Column, Section, Table, amount, count, percent
 from symexp.io.terminal import dollars
@@ -49,6 +40,10 @@ if TYPE_CHECKING:
 
 _MOST_IN_OVERVIEW = 4
 _FEWEST_TO_LEAD_WITH_POOLED = 3
+_ABOUT_REPEATS = (
+    "pass@k is the chance that at least one of k tries solves a world. It is estimated without bias from all the "
+    "repeats of each world, for k up to the fewest that a system has finished of any."
+)
 
 
 class TaskReport:
@@ -238,7 +233,10 @@ class TaskReport:
         """Returns the details that every task has, whatever its `sections` are."""
         table = replace(comparison_table("pooled", self.pooled), title="Effects over all models: first minus second")
         about = "Every model weighs the same. The effect is that on these models, and may not hold for others."
-        return [Section("Pooled over models", [about], tables=[table]), repeats_section(self.repeats)]
+        return [
+            Section("Pooled over models", [about], tables=[table]),
+            Section("Repeats", [_ABOUT_REPEATS], tables=[self.repeats]),
+        ]
 
     def with_own_columns(self, table: Table) -> Table:
         """Returns a table of systems with a column for each of the user's own metrics."""

@@ -12,8 +12,8 @@ from symexp.analysis.analyze import Analysis
 from symexp.analysis.episode_view import EpisodeView
 from symexp.analysis.figures.style import styled
 from symexp.analysis.html.page import write_report
+from symexp.analysis.measures import Function
 from symexp.analysis.options import AnalysisOptions, select
-from symexp.analysis.own_metrics import Function
 from symexp.analysis.task_report import view_of
 from symexp.core.errors import UsageError, suggest
 from symexp.io.options import RuleName

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from symexp.analysis.analyze import Analysis
+from symexp.analysis.measures import Function
 from symexp.analysis.options import AnalysisOptions
-from symexp.analysis.own_metrics import Function
 from symexp.core.errors import UsageError
 from symexp.io.terminal import printable, tell, warn
 

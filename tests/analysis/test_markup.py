@@ -1,4 +1,4 @@
-from symexp.analysis.latex import latex
+from symexp.analysis.tables import latex
 
 
 def test_latex_keeps_the_hyphens_of_a_name_apart_and_gives_a_number_its_minus():

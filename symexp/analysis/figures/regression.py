@@ -26,8 +26,18 @@ from symexp.analysis.figures.style import (
     wrapped,
 )
 from symexp.analysis.measures import ERROR_KINDS
-from symexp.analysis.regression import NO_FIT, Fit, Line, NoLine, points_table, regression_table
-from symexp.analysis.regression_words import ABOUT_REGRESSION, fit_basis, fit_scope, r2_text
+from symexp.analysis.regression import (
+    ABOUT_REGRESSION,
+    NO_FIT,
+    Fit,
+    Line,
+    NoLine,
+    fit_basis,
+    fit_scope,
+    points_table,
+    r2_text,
+    regression_table,
+)
 from symexp.analysis.systems import SCRIPTED, SIMULATED, Grouped
 from symexp.analysis.tables import Plot, Section
 

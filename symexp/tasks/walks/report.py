@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from symexp.analysis import attribution_words
 from symexp.analysis.aggregate import binned, estimates
-from symexp.analysis.attribution import attribute
-from symexp.analysis.findings import Causes
+from symexp.analysis.attribution import Causes, attribute, attribution_section, lost_step_causes
 from symexp.analysis.measures import ERROR_RATES, LOST_STEPS, SUCCESS, Measure
 from symexp.analysis.options import AnalysisOptions, Key
 from symexp.analysis.overview import SYSTEM
@@ -53,7 +51,7 @@ class WalksReport(TaskReport):
         return attribute(self.grouped, super().system_rows())
 
     def causes(self) -> Causes:
-        return attribution_words.causes(self.grouped, self.rows, {})
+        return lost_step_causes(self.grouped, self.rows, {})
 
     @classmethod
     def view(cls, episode: StoredEpisode, options: AnalysisOptions) -> "EpisodeView":
@@ -78,7 +76,7 @@ class WalksReport(TaskReport):
         description = f"The share of steps in error, against the {_AGE.lower()}."
         plots = curves("errors_by_age", description, bins, looks(self.grouped), [panel], _AGE, "Share of steps")
         ages = Section("Errors by the target's age", [_ABOUT_AGE], plots, [self._by_age])
-        return [attribution_words.attribution_section(self.grouped, self.rows), *super().sections(), ages]
+        return [attribution_section(self.grouped, self.rows), *super().sections(), ages]
 
     def warnings(self) -> list[str]:
         found, episodes = super().warnings(), self.grouped.episodes

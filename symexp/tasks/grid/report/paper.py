@@ -7,13 +7,12 @@ from itertools import groupby
 import polars as pl
 
 from symexp.analysis.aggregate import Scale, estimates
-from symexp.analysis.latex import latex
 from symexp.analysis.measures import Measure
 from symexp.analysis.options import find_key
 from symexp.analysis.overview import SYSTEM
 from symexp.analysis.pairs import Treatment, planned_systems, treatment_pairs
 from symexp.analysis.systems import Grouped
-from symexp.analysis.tables import Column, Section, Table, amount, count
+from symexp.analysis.tables import Column, Section, Table, amount, count, latex
 from symexp.tasks.grid.report.tables import MEASURES
 
 # From Park et al., arXiv:2604.13151: Table 2, and Table 3. None stands for a figure that we could not read.

@@ -14,15 +14,17 @@ from symexp.analysis.overview import SYSTEM
 from symexp.analysis.systems import Grouped, natural_order
 from symexp.analysis.tables import Column, Table, amount, count, percent
 from symexp.core.errors import UsageError
-from symexp.core.metric import EXPLOITATION_CASES, EXPLORATION_CASES, Case, Reason
+from symexp.core.metric import EXPLOITATION_CASES, EXPLORATION_CASES, LOST, LOST_UNREADABLE, Case, Reason
 from symexp.io.terminal import counted, dollars
-from symexp.store.reader import LOSS
+from symexp.store.reader import LOSS, Results
+from symexp.tasks.grid.lost_steps import lost_scores
 from symexp.tasks.grid.metric import ASSISTED_CASES, Rule, replay
 from symexp.tasks.grid.world import from_episode
 
 REASONS = [reason.value for reason in Reason]
 _ALPHA_STEP = 0.25
 _MOST_ALPHAS = 20
+_SHARES = (*LOST, LOST_UNREADABLE)
 _CASES_OF_KIND = dict(zip(ERROR_KINDS, (EXPLORATION_CASES, EXPLOITATION_CASES), strict=True))
 _COUNTS = [f"{kind}_{part}" for kind in ERROR_KINDS for part in ("steps", "error_count")]
 _STEP_SCHEMA = {"episode_id": pl.String, "t": pl.Int32, "metric_case": pl.Int8, "error_reason": pl.String}
@@ -188,6 +190,32 @@ def _rates() -> list[pl.Expr]:
         .alias(f"{kind}_error")
         for kind in ERROR_KINDS
     ]
+
+
+def with_lost_steps(results: Results) -> Results:
+    """Return the results with each episode's lost shares. Those that were stored without any are replayed."""
+    parts = [pl.DataFrame(schema={"episode_id": pl.String, **dict.fromkeys(_SHARES, pl.Float64)})]
+    for _, rows in results.parts("metrics", None, "their lost steps come from their moves"):
+        shares = [pl.col("value").filter(pl.col("name") == name).first().alias(name) for name in _SHARES]
+        parts.append(rows.group_by("episode_id").agg(shares).drop_nulls())
+    lacking = results.episodes.join(pl.concat(parts), on="episode_id", how="anti")
+    if lacking.height:
+        parts.append(pl.DataFrame(_replayed(replace(results, episodes=lacking)), parts[0].schema))
+    episodes = results.episodes.join(pl.concat(parts), on="episode_id", how="left", maintain_order="left")
+    return replace(results, episodes=episodes)
+
+
+def _replayed(results: Results) -> list[dict[str, Any]]:
+    specs, found = results.world_specs("without lost steps"), []
+    for episodes, steps in results.parts("steps", ["episode_id", "t", "action"], LOSS):
+        moves = steps.group_by("episode_id").agg(pl.col("action").sort_by("t"))
+        walks = episodes.select("episode_id", "world_id").join(moves, on="episode_id", how="left").sort("world_id")
+        last_id, world = None, None
+        for episode_id, world_id, actions in walks.filter(pl.col("world_id").is_in(list(specs))).iter_rows():
+            if world is None or world_id != last_id:
+                last_id, world = world_id, from_episode(json.loads(specs[world_id]))
+            found.append({"episode_id": episode_id, **lost_scores(replay(world, actions or []))})
+    return found
 
 
 def with_shares(episodes: pl.DataFrame) -> pl.DataFrame:

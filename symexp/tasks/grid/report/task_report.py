@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from symexp.analysis import attribution_words
-from symexp.analysis.attribution import attribute
+from symexp.analysis.attribution import Causes, advice_to_assist, attribute, attribution_section, lost_step_causes
 from symexp.analysis.compare import Certainty
-from symexp.analysis.findings import Causes, sureness
+from symexp.analysis.findings import Ranking, rank, rank_rivals, sureness
 from symexp.analysis.measures import SUCCESS, Measure
 from symexp.analysis.options import AnalysisOptions, Key, find_key
 from symexp.analysis.overview import Profile, overview_table, systems_json
-from symexp.analysis.ranking import Ranking, rank, rank_rivals
 from symexp.analysis.systems import SCRIPTED, Grouped, Units
 from symexp.analysis.tables import Section, Table
 from symexp.analysis.task_report import TaskReport
@@ -25,7 +23,6 @@ from symexp.tasks.grid.report import paper, tables
 from symexp.tasks.grid.report.baselines import ABOUT_NULL, NullModel, null_sentence, with_relative_steps
 from symexp.tasks.grid.report.ladder import LadderReport
 from symexp.tasks.grid.report.leaderboard import Leaderboard
-from symexp.tasks.grid.report.lost_steps import with_lost_steps
 from symexp.tasks.grid.report.tables import FIGURES, MEASURES, RELATIVE_STEPS, USAGE, count_steps
 
 if TYPE_CHECKING:
@@ -48,7 +45,7 @@ class GridReport(TaskReport):
     goes_first = True
 
     def scored(self, results: Results) -> tuple[Results, Sequence[Measure]]:
-        return with_lost_steps(results), MEASURES
+        return tables.with_lost_steps(results), MEASURES
 
     def by_system(self, results: Results, by: Sequence[Key]) -> Grouped:
         """Also counts each episode's steps. The rates are the stored ones, unless the rule is another."""
@@ -96,14 +93,14 @@ class GridReport(TaskReport):
 
     def causes(self) -> Causes:
         endings = {row["system"]: tables.commonest_ending(row) for row in self._reasons.frame.to_dicts()}
-        return attribution_words.causes(self.grouped, self.rows, endings)
+        return lost_step_causes(self.grouped, self.rows, endings)
 
     def regression(self) -> list[str]:
         null = null_sentence(self._null.table, self.grouped.names)
         return [*super().regression(), *null, *self._leaderboard.published_fit()]
 
     def next_steps(self) -> list[str]:
-        return list(attribution_words.advice_to_assist(self.grouped, self.rows))
+        return list(advice_to_assist(self.grouped, self.rows))
 
     def sections(self) -> list[Section]:
         from symexp.analysis.figures.regression import regression_section
@@ -113,7 +110,7 @@ class GridReport(TaskReport):
         main, published = self.fits[0], self.options.published
         null = None if main.family == SCRIPTED else self._null.curve(grouped.shared(main.systems))
         regression = regression_section(grouped, self.fits, null)
-        attribution = attribution_words.attribution_section(grouped, self.rows, RELATIVE_STEPS.column)
+        attribution = attribution_section(grouped, self.rows, RELATIVE_STEPS.column)
         about_steps = "Relative steps: a solved episode's steps over those of the error-free agent on the same world."
         about_systems = (
             "Invalid: the share of steps that hit a wall or named no move. Coverage: the share of open cells visited. "
