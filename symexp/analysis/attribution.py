@@ -21,7 +21,7 @@ from symexp.core.protocols import Player, Status
 from symexp.io.terminal import counted, listed
 from symexp.store.commands import read_commands
 from symexp.store.folder import read_file
-from symexp.store.removed import plan_files, plan_id_of
+from symexp.store.index import plan_files, plan_id_of
 
 _NEARLY_ALL = 0.95
 _LEAST_LOSS = 0.02

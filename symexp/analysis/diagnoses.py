@@ -17,9 +17,9 @@ from symexp.analysis.systems import TOOL_CALLS, Grouped, System
 from symexp.analysis.tables import Column, Section, Table, count, percent
 from symexp.core.task import Cause, HasHints, Hints, Remedy
 from symexp.io.terminal import counted, listed
-from symexp.store.diagnoses import PLACEBO, Asked
 from symexp.store.folder import DamagedFile, read_file
 from symexp.store.reader import no_rows
+from symexp.store.schemas import PLACEBO, Asked
 from symexp.tasks.registry import get_task
 
 _SKIPS = {

@@ -29,7 +29,7 @@ from symexp.analysis.measures import measures_of
 from symexp.analysis.systems import natural_order
 from symexp.core.metric import Case
 from symexp.io.terminal import printable
-from symexp.store.reader import StoredEpisode
+from symexp.store.episodes import StoredEpisode
 
 _MOST_ROWS, _ROW_WIDTH, _TEXT_WIDTH = 16, 34, 120
 _OTHERS = "(others)"

@@ -10,7 +10,8 @@ from symexp.analysis.figures.style import render, styled
 from symexp.analysis.task_report import view_of
 from symexp.core.errors import UsageError
 from symexp.io.output_files import safe_name, write_files
-from symexp.store.reader import Results, StoredEpisode, load_episodes, model_part, stored_columns
+from symexp.store.episodes import StoredEpisode, load_episodes, model_part, stored_columns
+from symexp.store.reader import Results
 
 
 def export(episode: StoredEpisode, formats: Collection[str], folder: Path) -> list[Path]:

@@ -18,7 +18,8 @@ from symexp.analysis.options import OUTCOMES, Key, system_settings
 from symexp.core.errors import UsageError
 from symexp.core.ids import digest
 from symexp.core.protocols import Player
-from symexp.store.reader import SYSTEM_PARTS, TRIAL, Results, as_simulated, gate_words, is_simulated
+from symexp.store.episodes import as_simulated, gate_words, is_simulated
+from symexp.store.reader import SYSTEM_PARTS, TRIAL, Results
 from symexp.store.versions import VERSION
 
 GATE = "agent.gate"

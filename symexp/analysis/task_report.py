@@ -32,7 +32,8 @@ from symexp.analysis.regression import fit_families, fit_summary, other_fits
 from symexp.analysis.systems import Grouped, Units, group, natural_order
 from symexp.analysis.tables import Column, Section, Table, amount, count, percent
 from symexp.io.terminal import dollars
-from symexp.store.reader import Results, StoredEpisode, installed_task, why_absent
+from symexp.store.episodes import StoredEpisode
+from symexp.store.reader import Results, installed_task, why_absent
 
 if TYPE_CHECKING:
     from symexp.analysis.episode_view import EpisodeView

@@ -20,7 +20,7 @@ from symexp.core.task import BaseTask, Metric
 from symexp.core.tool_task import Task
 from symexp.core.tools import ToolSpec
 from symexp.store.batch import BatchBuilder
-from symexp.store.reader import episodes_in
+from symexp.store.episodes import episodes_in
 from symexp.sweep.agents import checked_instance
 from symexp.tasks.registry import get_task, read_conditions, read_prompt, task_names
 

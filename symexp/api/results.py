@@ -17,7 +17,8 @@ from symexp.analysis.options import AnalysisOptions, select
 from symexp.analysis.task_report import view_of
 from symexp.core.errors import UsageError, suggest
 from symexp.io.options import RuleName
-from symexp.store.reader import load_episodes, load_results
+from symexp.store.episodes import load_episodes
+from symexp.store.reader import load_results
 
 Folder = str | os.PathLike[str]
 Words = str | Sequence[str]

@@ -11,8 +11,8 @@ from symexp.core.protocols import Player
 from symexp.core.task import HasScreen
 from symexp.integrations.external import ActiveEpisode, Session
 from symexp.io.terminal import counted, printable, tell
+from symexp.store.episodes import episodes_in
 from symexp.store.folder import next_command
-from symexp.store.reader import episodes_in
 from symexp.tasks.registry import get_task
 
 

@@ -13,11 +13,10 @@ from symexp.io.columns import aligned
 from symexp.io.terminal import counted, printable
 from symexp.store.commands import CommandLog
 from symexp.store.folder import DEFAULT_OUT, Folder, read_file
-from symexp.store.index import Index
+from symexp.store.index import Index, is_given_up, plan_files, plan_id_of
 from symexp.store.migrations import misread_episodes
 from symexp.store.reader import Results, load_results, results_folder
 from symexp.store.removal import Plays, set_aside, undo
-from symexp.store.removed import is_given_up, plan_files, plan_id_of
 from symexp.store.running import alone_in
 
 

@@ -10,8 +10,8 @@ import polars as pl
 from symexp.io.terminal import counted, listed, printable, warn
 from symexp.store.commands import RecordedCommand, read_commands
 from symexp.store.folder import DEFAULT_OUT, DamagedFile, read_rows
+from symexp.store.index import is_given_up, plan_files, plan_id_of, removals
 from symexp.store.reader import Results, load_results
-from symexp.store.removed import is_given_up, plan_files, plan_id_of, removals
 from symexp.store.running import COMMAND, running_in
 from symexp.store.spend import Spend, spend_by_episode
 

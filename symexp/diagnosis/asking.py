@@ -9,7 +9,7 @@ from symexp.agents.history import extended
 from symexp.core.chat import WITHHELD, ContextOverflow, Request
 from symexp.diagnosis.sample import SampledEpisode, SampledStep
 from symexp.models.journalled import JournalledModel
-from symexp.store.diagnoses import PLACEBO, Asked
+from symexp.store.schemas import PLACEBO, Asked
 
 Row = dict[str, Any]
 

@@ -6,14 +6,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from filelock import FileLock
-
 from symexp.analysis.cautions import of_unfinished_parents, unfinished_beside
 from symexp.analysis.diagnoses import Diagnoses
 from symexp.analysis.options import select
 from symexp.analysis.systems import Grouped, Units, group
 from symexp.config.subset import read_changes
-from symexp.core.errors import StorageError, UsageError
+from symexp.core.errors import UsageError
 from symexp.core.rng import checked_seed
 from symexp.diagnosis.estimate import describe
 from symexp.diagnosis.restore import ACCESS
@@ -21,11 +19,10 @@ from symexp.diagnosis.running import Answers, get_answers
 from symexp.diagnosis.sample import SampledEpisode, diagnosable, draw_visits
 from symexp.io.terminal import listed
 from symexp.models.keys import ENV_FILE, load_env_file
-from symexp.store.commands import CommandLog
-from symexp.store.diagnoses import journals_of_diagnoses, write_diagnosis
 from symexp.store.folder import DEFAULT_OUT
 from symexp.store.reader import load_results, results_folder
 from symexp.store.running import open_state
+from symexp.store.writer import write_diagnosis
 from symexp.sweep.options import RunOptions
 
 _KEYS = ("seed", "max_cost", "dry_run", "on_change", "concurrency", "workers", *(f"model.{key}" for key in ACCESS))
@@ -54,7 +51,7 @@ def diagnose(
         raise UsageError("A diagnosis takes one value for each setting. Choose among the stored systems with --where.")
     options = RunOptions.read(changes.options)
     folder = results_folder(out or Path(DEFAULT_OUT))
-    journals = journals_of_diagnoses(folder)
+    journals = folder.of_diagnoses
     load_env_file(ENV_FILE)
     with ExitStack() as stack:
         # From the start, so that no episode is removed between being read and being diagnosed.
@@ -87,9 +84,6 @@ def _store(visits: Sequence[SampledEpisode], answers: Answers, grouped: Grouped)
         drawn_from = results.episodes.filter(system_id=system_id).height
         rows = (row for visit in by_system[system_id] for row in answers.rows[visit.row["episode_id"]])
         write_diagnosis(folder, system_id, (row | {"drawn_from": drawn_from} for row in rows))
-    if done:
-        with StorageError.guard(folder.path), FileLock(folder.lock("tables")):
-            CommandLog(folder).note()
     problems = []
     if unfinished := [names[key] for key in by_system if key not in done]:
         # The steps that were asked first are the early ones, so a part of the sample would mislead.

@@ -42,10 +42,11 @@ from symexp.diagnosis.restore import (
 from symexp.io.terminal import counted, tell, warn
 from symexp.models.journalled import JournalledModel
 from symexp.models.keys import ENV_FILE, load_env_file
+from symexp.store.episodes import StoredEpisode, load_episodes
 from symexp.store.folder import Folder, read_file
+from symexp.store.index import removed_plays
 from symexp.store.plays import FORKS_SUFFIX, Same, is_orphan, note_parents, read_plays
-from symexp.store.reader import Results, StoredEpisode, load_episodes, load_results
-from symexp.store.removed import removed_plays
+from symexp.store.reader import Results, load_results
 from symexp.sweep.agents import look_for_classes_in
 from symexp.sweep.options import RunOptions
 from symexp.sweep.plan import Plan

@@ -11,8 +11,9 @@ from symexp.agents.codec import reply_naming
 from symexp.core.chat import CONTINUED, ContextOverflow, Dialogue, Reply, Request
 from symexp.core.protocols import Agent, Env, EpisodeEnd, Status
 from symexp.models.journalled import JournalledModel
-from symexp.store.migrations import RELEASED, calls_metric
-from symexp.store.reader import Config, StoredEpisode
+from symexp.store.episodes import StoredEpisode
+from symexp.store.migrations import readers_of_calls
+from symexp.store.reader import Config
 
 _OVERFLOW = "context_overflow"
 
@@ -54,9 +55,7 @@ def stored_moves(episode: StoredEpisode) -> list[object]:
 def stored_replies(episode: StoredEpisode, start: Place, *, is_same_model: bool) -> Iterator[StoredReply]:
     """A provider's own fields, such as signed thinking, go back only to the model that wrote them."""
     calls = episode.calls.to_dicts()
-    readers = [version for version in RELEASED for _ in range(int(episode.metrics.get(calls_metric(version)) or 0))]
-    readers += [episode.row["symexp_version"]] * (len(calls) - len(readers))
-    for call, following, version in zip_longest(calls, calls[1:], readers):
+    for call, following, reader in zip_longest(calls, calls[1:], readers_of_calls(episode)):
         place = call["split"], call["t"]
         if place >= start:
             return
@@ -74,14 +73,9 @@ def stored_replies(episode: StoredEpisode, start: Place, *, is_same_model: bool)
             state = {key: value for key, value in state["thinking"].items() if key not in ("tokens", "is_wanted")}
         if not is_same_model:
             state, tool_calls = {}, [{key: one[key] for key in ("type", "function")} for one in tool_calls]
-        reply = Reply(text, call["finish_reason"], tool_calls=tool_calls, state=state, is_borrowed=True)
-        reply = replace(
-            reply,
-            reasoning=call["reasoning"],
-            output_tokens=call["output_tokens"],
-            reasoning_tokens=call["reasoning_tokens"],
-        )
-        yield StoredReply(place, replace(reply, read_by=version if version in RELEASED else None))
+        stored = {name: call[name] for name in ("finish_reason", "reasoning", "output_tokens", "reasoning_tokens")}
+        reply = Reply(text, **stored, tool_calls=tool_calls, state=state, is_borrowed=True, read_by=reader)
+        yield StoredReply(place, reply)
 
 
 def _text_and_calls(

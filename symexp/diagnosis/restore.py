@@ -1,13 +1,11 @@
 """Makes the system and the condition of a stored episode again."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from symexp.config.subset import built_in_target
@@ -18,14 +16,13 @@ from symexp.core.protocols import Player, PlayRules, World
 from symexp.core.task import BaseTask
 from symexp.io.terminal import listed
 from symexp.models.backends import backend_of
-from symexp.models.pricing import MILLION
 from symexp.models.served.endpoint import address_in_environment
 from symexp.models.served.providers import provider_of
 from symexp.models.spec import PRICING, ModelSpec
-from symexp.store.commands import read_commands
-from symexp.store.migrations import LEGACY, RELEASED
+from symexp.store.episodes import StoredEpisode
+from symexp.store.migrations import add_released_access, without_legacy_mark
 from symexp.store.plays import Same
-from symexp.store.reader import Config, Results, StoredEpisode
+from symexp.store.reader import Config, Results
 from symexp.sweep.spec import EpisodeSpec
 from symexp.sweep.stale import what_changed
 from symexp.tasks.registry import get_task
@@ -91,9 +88,8 @@ def is_chat(config: Config) -> bool:
 
 
 def agent_values(config: Config) -> dict[str, Any]:
-    values = {key: value for key, value in config["agent"].items() if key != "informed"}
-    if values.get("keep_thinking") == LEGACY:  # its stored replies carry that, and the id has no such setting
-        del values["keep_thinking"]
+    values = without_legacy_mark(config["agent"])
+    values.pop("informed", None)
     kind = values.pop("class")
     return {**values, "_target_": kind if "." in kind or ":" in kind else built_in_target(kind)}
 
@@ -106,41 +102,17 @@ def access_of_runs(results: Results) -> dict[str, dict[str, Any]]:
     for episodes, bills in latest_last.parts("bills", ["episode_id", "settings"], "their prices are not known"):
         rows = bills.join(episodes, on="episode_id", maintain_order="left").filter(pl.col("settings") != "{}")
         prices |= {system_id: json.loads(text) for system_id, text in rows.select("system_id", "settings").iter_rows()}
-    released = with_model.episodes.filter(pl.col("symexp_version").is_in(RELEASED), pl.col("cost").is_not_null())
-    commands = read_commands(results.folders[0])
-    were_set = any("model.input_price=" in command.text for command in commands)
-    for (system_id,), own in released.filter(~pl.col("system_id").is_in(list(prices))).group_by("system_id"):
-        model = results.systems[str(system_id)]["model"]
-        named = {key: model[key] for key in ("backend", "name", "base_model", "api_base") if key in model}
-        if were_set or backend_of(ModelSpec(**named)).price() is None:
-            prices[str(system_id)] = _prices_behind(replace(results, episodes=own))
-    # Earlier versions have a named key only in their commands. It matters where the usual key would be sent instead.
-    key_names = (
-        re.search(r"model\.api_key_env=(\w+)", command.text)
-        for command in commands
-        if command.versions["symexp"] in RELEASED
-    )
-    if variable := next(filter(None, key_names), None):
-        for system_id in with_model.episodes.filter(pl.col("symexp_version").is_in(RELEASED))["system_id"].unique():
-            model = results.systems[system_id]["model"]
-            if "api_base" in model and model["api_base"] == address_in_environment(provider_of(model["name"])):
-                prices[system_id].setdefault("api_key_env", variable[1])
+    add_released_access(prices, results, _has_price, _is_at_usual_address)
     return prices
 
 
-def _prices_behind(results: Results) -> dict[str, Any]:
-    """Earlier versions stored no prices, but with a user's own, each call's cost is a sum of two products."""
-    _, calls = next(
-        results.parts("calls", ["episode_id", "input_tokens", "output_tokens", "cost"], "their prices are not known"),
-        (None, pl.DataFrame()),
-    )
-    if calls.is_empty():
-        return {}
-    tokens, costs = calls.select("input_tokens", "output_tokens").to_numpy() / MILLION, calls["cost"].to_numpy()
-    rates, _, rank, _ = np.linalg.lstsq(tokens, costs)
-    if rank < 2 or not np.allclose(tokens @ rates, costs, rtol=1e-6, atol=0):
-        return {}
-    return dict(zip(("input_price", "output_price"), (abs(round(float(rate), 6)) for rate in rates), strict=True))
+def _has_price(model: Config) -> bool:
+    named = {key: model[key] for key in ("backend", "name", "base_model", "api_base") if key in model}
+    return backend_of(ModelSpec(**named)).price() is not None
+
+
+def _is_at_usual_address(model: Config) -> bool:
+    return "api_base" in model and model["api_base"] == address_in_environment(provider_of(model["name"]))
 
 
 def with_runs_access(

@@ -25,8 +25,9 @@ from symexp.diagnosis.restore import (
 )
 from symexp.io.terminal import listed, tell
 from symexp.models.backends import read_model
+from symexp.store.episodes import StoredEpisode, load_episodes
 from symexp.store.plays import Same
-from symexp.store.reader import Results, StoredEpisode, installed_task, load_episodes
+from symexp.store.reader import Results, installed_task
 from symexp.sweep.agents import AgentSpec
 from symexp.sweep.spec import Chat, Episode, EpisodeSpec
 from symexp.tasks.registry import built_in_tasks

@@ -20,7 +20,8 @@ from symexp.core.several_moves import SeveralMoves, several_moves
 from symexp.core.task import BaseTask, HasTeacher, Lesson, Teacher
 from symexp.core.tools import ToolCall
 from symexp.io.terminal import counted, some_of
-from symexp.store.reader import StoredEpisode, installed_task
+from symexp.store.episodes import StoredEpisode
+from symexp.store.reader import installed_task
 
 Chat = dict[str, Any]
 """A message as TRL takes it."""

@@ -11,10 +11,8 @@ import pyarrow.compute as pc
 from symexp import __version__
 from symexp.core.ids import canonical
 from symexp.core.protocols import Scored, StoredWorld
-from symexp.store.folder import Folder, read_file
-from symexp.store.schemas import SCHEMAS, SCORE_COLUMNS, SIDE_TABLES
+from symexp.store.schemas import BATCH_TABLES, SCHEMAS, SCORE_COLUMNS
 
-BATCH_TABLES = ("worlds", "steps", "calls", *SIDE_TABLES, "episodes", "attempts")
 Batch = dict[str, pa.Table]
 """One table for each name in `BATCH_TABLES`."""
 _PLAIN_TYPES = {pa.string(): str, pa.bool_(): bool, pa.int64(): int, pa.float64(): float}
@@ -23,10 +21,12 @@ _PLAIN_TYPES = {pa.string(): str, pa.bool_(): bool, pa.int64(): int, pa.float64(
 class Rows:
     """Rows of one table. A column that is left out is null; one that is not declared is an error."""
 
-    def __init__(self, table: str) -> None:
+    def __init__(self, table: str, rows: Iterable[Mapping[str, object]] = ()) -> None:
         self._schema = SCHEMAS[table]
         self._columns: dict[str, list[object]] = {name: [] for name in self._schema.names}
         self._count = 0
+        for row in rows:
+            self.add(row)
 
     def __len__(self) -> int:
         return self._count
@@ -105,12 +105,6 @@ def merge(batches: Iterable[Batch]) -> Batch:
 def among(episode_ids: Collection[str]) -> pc.Expression:
     """Returns a filter for the rows of these episodes."""
     return pc.field("episode_id").isin(pa.array(list(episode_ids), pa.string()))
-
-
-def worlds_of(folder: Folder, episodes: pa.Table) -> pa.Table:
-    wanted = pc.field("world_id").isin(episodes["world_id"].unique())
-    parts = [read_file(file).filter(wanted) for file in folder.files("worlds")]
-    return pa.concat_tables([SCHEMAS["worlds"].empty_table(), *parts])
 
 
 def _check_types(scores: Mapping[str, object]) -> None:

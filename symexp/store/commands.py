@@ -49,7 +49,7 @@ class CommandLog:
 
 
 def read_commands(folder: Folder) -> list[RecordedCommand]:
-    """Returns the folder's commands, oldest first. 0.1.0 recorded none."""
+    """Returns the folder's commands, oldest first."""
     commands = []
     for file in (folder.path / "commands").glob("[!.]*.jsonl"):
         log, entries = _open(file)

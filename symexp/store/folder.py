@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from symexp.core.errors import UsageError, open_files_advice
 from symexp.io.output_files import write_files
-from symexp.store.schemas import FORMAT_VERSION, SCHEMAS, SIDE_TABLES, VERSION_KEY
+from symexp.store.schemas import EPISODE_PARTS, FORMAT_VERSION, SCHEMAS, SIDE_TABLES, VERSION_KEY
 
 DEFAULT_OUT = "multirun/default"
 EXPORTS = "exports"
@@ -33,10 +33,20 @@ class Folder:
         # Copying from macOS leaves "._name" files, which are not tables.
         return sorted(file for file in (self.path / table).glob("*.parquet") if not file.name.startswith("."))
 
+    def rows(self, table: str, *columns: str) -> Iterator[tuple[Any, ...]]:
+        """Yields these columns of each row of a table, reading one file at a time."""
+        for file in self.files(table):
+            yield from read_rows(file, *columns)
+
     @property
     def set_aside(self) -> "Folder":
         """Holds the files of incomplete batches whose episodes were stored again."""
         return Folder(self.path / "set-aside")
+
+    @property
+    def of_diagnoses(self) -> "Folder":
+        """Holds the journals of diagnoses, which are apart so that a diagnosis never touches the episodes' own."""
+        return Folder(self.path / "diagnoses")
 
     @property
     def pack_record(self) -> Path:
@@ -48,6 +58,10 @@ class Folder:
 
     def journal(self, episode_id: str) -> Path:
         return self.path / "journal" / f"{episode_id}.jsonl"
+
+    def journals(self) -> dict[str, Path]:
+        """Returns the journals that exist, by their episode's id."""
+        return {file.stem: file for file in (self.path / "journal").glob("[!.]*.jsonl")}
 
     def move_log(self, name: str) -> Path:
         return self.path / "moves" / f"{name}.jsonl"
@@ -94,7 +108,7 @@ def read_file(file: Path, columns: Sequence[str] | None = None, coded: Sequence[
     except (pa.ArrowException, OSError, KeyError) as error:
         if advice := open_files_advice(error):
             raise UsageError(f"{file} cannot be opened, since too many files are open. {advice}") from None
-        companion = f" and episodes/{file.name}" if table in ("worlds", "steps", "calls", *SIDE_TABLES) else ""
+        companion = f" and episodes/{file.name}" if table in ("worlds", *EPISODE_PARTS) else ""
         raise DamagedFile(
             f"{file} cannot be read ({str(error).strip()}). Restore it, or move it{companion} away and run "
             "the sweep again: replies come back from the journal at no cost."

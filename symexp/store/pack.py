@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from symexp.store.batch import among
 from symexp.store.folder import LAST_RUNS, Folder, batch_file, read_file, read_rows, write_record
-from symexp.store.incomplete import EPISODE_PARTS
+from symexp.store.index import plan_files
 from symexp.store.migrations import record_findings
 from symexp.store.plays import hidden_plays, note_parents, orphans, unfinished_parents
 from symexp.store.reader import Results
-from symexp.store.removed import plan_files
+from symexp.store.schemas import EPISODE_PARTS
 from symexp.store.spend import Spend, spend_by_episode
 from symexp.store.writer import write_table
 
@@ -51,8 +51,9 @@ def _tables(folder: Folder, results: Results, with_calls: bool) -> Iterator[tupl
     for file in folder.files("worlds"):
         if len(rows := read_file(file).filter(pc.field("world_id").isin(pa.array(list(worlds), pa.string())))):
             yield file, rows
+    is_orphan = among([episode_id for _, episode_id in orphans(folder)])
     for file in plan_files(folder):
-        yield file, read_file(file).filter(~among([episode_id for _, episode_id in orphans(folder)]))
+        yield file, read_file(file).filter(~is_orphan)
     for file in folder.files("attempts"):  # a traceback names the author's files
         if len(rows := read_file(file).filter(among(results.missing["episode_id"].to_list()))):
             place = rows.schema.get_field_index("traceback")

@@ -13,7 +13,7 @@ from typing import Any
 
 from symexp.core.ids import canonical, digest
 from symexp.store.folder import DamagedFile, Folder, read_record, read_rows, write_record
-from symexp.store.removed import removed_plays
+from symexp.store.index import removed_plays
 
 MadeBy = Mapping[str, Any]
 """The keys are in docs/tables.md. One that is lacking is not known, and counts as matching."""

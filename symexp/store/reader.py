@@ -1,8 +1,7 @@
-"""Reads results folders: the table of all episodes (`load_results`), and single episodes in full (`load_episodes`)."""
+"""Reads results folders into one table of their finished episodes, and one of those that are missing."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -14,12 +13,10 @@ import pyarrow as pa
 from symexp.core.errors import UsageError
 from symexp.core.ids import digest
 from symexp.core.task import BaseTask
-from symexp.io.output_files import safe_name
-from symexp.store.batch import Batch
 from symexp.store.folder import DEFAULT_OUT, DamagedFile, Folder, batch_file, is_left_out, read_file
-from symexp.store.migrations import LEGACY, RELEASED, findings_in
-from symexp.store.plays import AND, Same, hidden_plays, orphans
-from symexp.store.removed import is_given_up, last_run, plan_files
+from symexp.store.index import is_given_up, last_run, plan_files
+from symexp.store.migrations import split_by_thinking
+from symexp.store.plays import Same, hidden_plays, orphans
 from symexp.store.schemas import SCHEMAS
 from symexp.store.versions import Versions
 from symexp.tasks.registry import find_task
@@ -32,9 +29,6 @@ LOSS = "not in the error reasons, curves, replays or exports"
 SYSTEM_PARTS = ("agent", "model", "prompt")
 """The columns that name a system."""
 _CHUNK_BYTES = 16_000_000
-_REPLAY_LOSS = "not in the replays or exports"
-_EPISODE_TABLES = ("calls", "steps", "step_details", "metrics")
-_SIMULATED = "simulated"
 _PLAY = {"file": pl.String, "episode_id": pl.String}
 
 
@@ -148,18 +142,20 @@ def load_results(paths: Sequence[Path], same: Mapping[str, str] | None = None) -
     folders = list(dict.fromkeys(results_folder(path) for path in paths or [Path(DEFAULT_OUT)]))
     reader = _Reader(folders)
     plays, plans = reader.episodes(), reader.plans()
-    stored = _split_by_thinking(Results(plays, reader.missing(plays, plans), reader.systems))
+    stored = split_by_thinking(Results(plays, reader.missing(plays, plans), reader.systems))
     episodes = stored.episodes.with_columns(stored_id="episode_id", stored_system_id="system_id")
     versions = Versions(episodes, stored.missing, dict(stored.systems), Same(folders))
     for old, new in (same or {}).items():
         versions.join(old, new)
     versions.part(reader.envs, plans)
     episodes, missing = _each_once(versions.episodes), versions.missing
-    twice = versions.episodes.height - episodes.height
-    notes = [f"{twice:,} episodes are stored more than once. Each counts once, as the first folder has it."]
+    notes = []
+    if twice := versions.episodes.height - episodes.height:
+        notes.append(f"{twice:,} episodes are stored more than once. Each counts once, as the first folder has it.")
     models = _models_by_age(episodes, missing, folders)
-    found = Results(episodes, missing, versions.systems, reader.envs, folders, reader.damage, notes if twice else [])
-    return replace(found, models=models, sidelined=versions.sidelined)
+    return Results(
+        episodes, missing, versions.systems, reader.envs, folders, reader.damage, notes, models, versions.sidelined
+    )
 
 
 def _models_by_age(episodes: pl.DataFrame, missing: pl.DataFrame, folders: Sequence[Folder]) -> list[str]:
@@ -214,9 +210,8 @@ class _Reader:
             for batch, ids in hidden_plays(folder).items()
             for episode_id in ids
         ]
-        stored = (
-            stored.join(pl.DataFrame(hidden, _PLAY, orient="row"), on=list(_PLAY), how="anti") if hidden else stored
-        )
+        if hidden:
+            stored = stored.join(pl.DataFrame(hidden, _PLAY, orient="row"), on=list(_PLAY), how="anti")
         plays = self._table("plays", "So it is not known which version played its episodes.")
         of_episodes = {file: str(batch_file(Path(file), "episodes")) for file in plays["file"].unique()}
         plays = plays.with_columns(pl.col("file").replace(of_episodes))
@@ -255,7 +250,9 @@ class _Reader:
         schema = SCHEMAS[name]
         columns = ["episode_id"] if name == "attempts" else [column for column in schema.names if column != "config"]
         parts = {"": no_rows(name).select(columns)}
-        for file in [file for folder in self._folders for file in folder.files(name)] if files is None else files:
+        if files is None:
+            files = [file for folder in self._folders for file in folder.files(name)]
+        for file in files:
             try:
                 rows = read_file(file, columns)
                 if "config" in schema.names:
@@ -267,9 +264,8 @@ class _Reader:
 
     def _learn_configs(self, file: Path, rows: pa.Table) -> None:
         configs: pa.ChunkedArray | None = None
-        for at, (system_id, env_id) in enumerate(
-            zip(rows["system_id"].to_pylist(), rows["env_id"].to_pylist(), strict=True)
-        ):
+        ids = zip(rows["system_id"].to_pylist(), rows["env_id"].to_pylist(), strict=True)
+        for at, (system_id, env_id) in enumerate(ids):
             if system_id not in self.systems or env_id not in self.envs:
                 configs = read_file(file, ["config"], coded=["config"])["config"] if configs is None else configs
                 config = json.loads(configs[at].as_py())
@@ -282,162 +278,6 @@ def _stacked(files: Mapping[str, pa.Table]) -> pl.DataFrame:
     places = np.repeat(np.arange(len(files)), [len(rows) for rows in files.values()])
     names = pl.Series("file", list(files), pl.Enum(list(files)))
     return pl.DataFrame(pa.concat_tables(files.values()).combine_chunks()).with_columns(names.gather(places))
-
-
-def _split_by_thinking(results: Results) -> Results:
-    """Marks the systems that thought before `agent.keep_thinking` existed, and parts their newer episodes from them.
-
-    The two share an id, since a model that does not think plays alike under both and must not be paid for again.
-    """
-    with_calls = results.episodes.filter(pl.col("calls") > 0)
-    thought: set[str] = set()
-    for file in with_calls["file"].unique():
-        with suppress(DamagedFile):  # the analysis names it
-            thought |= findings_in(Path(file)).with_thinking
-    legacy = set(with_calls.filter(pl.col("episode_id").is_in(list(thought)))["system_id"])
-    legacy = {system_id for system_id in legacy if results.systems[system_id]["agent"].get("class") == "ChatAgent"}
-    if not legacy:
-        return results
-    is_old = pl.col("symexp_version").is_in(RELEASED) | pl.col("episode_id").is_in(list(thought))
-    newer = results.episodes.filter(pl.col("system_id").is_in(list(legacy)), ~is_old)["system_id"].unique()
-    new_ids = {system_id: digest(f"{system_id}/keep_thinking") for system_id in newer}
-    systems = {**results.systems, **{new_id: results.systems[old_id] for old_id, new_id in new_ids.items()}}
-    for system_id in legacy:
-        config = systems[system_id]
-        systems[system_id] = {**config, "agent": {**config["agent"], "keep_thinking": LEGACY}}
-    renamed = pl.col("system_id").replace(new_ids)
-    episodes = results.episodes.with_columns(pl.when(is_old).then("system_id").otherwise(renamed))
-    return replace(results, episodes=episodes, missing=results.missing.with_columns(renamed), systems=systems)
-
-
-@dataclass(frozen=True)
-class StoredEpisode:
-    """One episode in full: its row, configuration, world, steps and model calls."""
-
-    row: Mapping[str, Any]
-    config: Config
-    spec: Mapping[str, Any]
-    steps: pl.DataFrame
-    calls: pl.DataFrame
-    details: Sequence[Mapping[str, Any]]
-    """The details of each step, which are empty for a step that has none."""
-    metrics: Mapping[str, float | None]
-    """Its rows of the metrics table."""
-
-    @property
-    def system(self) -> str:
-        """The system's name in an analysis, or else one made of its agent, model, prompt, numbers and gate."""
-        agent = self.config["agent"]
-        settings = [f"{key}={value}" for key, value in agent.items() if type(value) in (int, float)]
-        if isinstance(agent.get("gate"), str):
-            settings.append(gate_words(agent["gate"]))
-        if agent.get("assist"):
-            settings.append(f"+ assisted {agent['assist']}")
-        name = self.row.get("system") or " ".join(filter(None, [*(self.row[part] for part in SYSTEM_PARTS), *settings]))
-        return (
-            as_simulated(name) if is_simulated(self.row["model"], self.config.get("model", {}).get("backend")) else name
-        )
-
-    @property
-    def title(self) -> str:
-        return f"{self.system} on {self.place}"
-
-    @property
-    def place(self) -> str:
-        row = self.row
-        named = row["map_id"] and not row["cell"].startswith(row["map_id"])
-        repeat = f", repeat {row['repeat']}" if row["repeat"] else ""
-        return f"{row['cell']}{', ' + row['map_id'] if named else ''}, seed {row['seed']}{repeat}"
-
-    @property
-    def made_by(self) -> dict[str, Any]:
-        return dict(json.loads(self.row["made_by"] or "{}"))
-
-    @property
-    def served_by(self) -> list[str]:
-        return list(filter(None, self.made_by.get("served_by", "").split(AND)))
-
-    @property
-    def stem(self) -> str:
-        return stem_of(self.row)
-
-    def actions(self, task: BaseTask) -> list[tuple[int, object]]:
-        """Returns the action of each step with its split, as a rollout can replay them."""
-        steps = zip(self.steps.iter_rows(named=True), self.details, strict=True)
-        return [(step["split"], task.stored_action({**step, "details": details})) for step, details in steps]
-
-    def exchanges(self) -> Iterator[dict[str, Any]]:
-        """Yields each model call, with the whole prompt that was sent."""
-        messages: list[Any] = []
-        for call in self.calls.iter_rows(named=True):
-            messages = messages[: call.pop("prompt_keep")] + json.loads(call.pop("prompt_tail"))
-            yield {**call, "params": json.loads(call["params"] or "{}"), "messages": messages}
-
-
-def load_episodes(results: Results) -> Iterator[StoredEpisode]:
-    """Yields each episode in full. Those that a damaged file makes unreadable are noted in `results.damage`."""
-    specs = results.world_specs(_REPLAY_LOSS)
-
-    def load(some: Results, parts: dict[str, pl.DataFrame]) -> Iterator[StoredEpisode]:
-        if len(parts) == len(_EPISODE_TABLES):
-            rows = [(row, results.config(row)) for row in some.episodes.to_dicts() if row["world_id"] in specs]
-            yield from _assemble(rows, specs, parts)
-            return
-        table = _EPISODE_TABLES[len(parts)]
-        for episodes, part in some.parts(table, None, LOSS if table == "steps" else _REPLAY_LOSS):
-            yield from load(replace(some, episodes=episodes), {**parts, table: part})
-
-    return load(results, {})
-
-
-def episodes_in(batch: Batch) -> Iterator[StoredEpisode]:
-    """Yields each episode of a batch that a worker has just returned."""
-    rows = [(row, json.loads(row["config"])) for row in batch["episodes"].to_pylist()]
-    specs = {row["world_id"]: row["spec"] for row in batch["worlds"].to_pylist()}
-    return _assemble(rows, specs, {table: pl.DataFrame(batch[table]) for table in _EPISODE_TABLES})
-
-
-def _assemble(
-    rows: list[tuple[dict[str, Any], Config]], specs: Mapping[str, str], parts: Mapping[str, pl.DataFrame]
-) -> Iterator[StoredEpisode]:
-    in_order = [
-        parts[table].sort(pl.selectors.by_name("split", "t", "attempt", require_all=False))
-        for table in _EPISODE_TABLES[:3]
-    ]
-    tables = [(part.partition_by("episode_id", as_dict=True), part.clear()) for part in (*in_order, parts["metrics"])]
-    for row, config in rows:
-        calls, steps, details, metrics = (by_id.get((row["episode_id"],), none) for by_id, none in tables)
-        by_step = {(split, t): json.loads(text) for _, split, t, text in details.iter_rows()}
-        own_details = [by_step.get(step) or {} for step in zip(steps["split"], steps["t"], strict=True)]
-        scores = {name: value for _, name, value in metrics.iter_rows()}
-        yield StoredEpisode(row, config, json.loads(specs[row["world_id"]]), steps, calls, own_details, scores)
-
-
-def stored_columns(row: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: row[name] for name in SCHEMAS["episodes"].names if name != "config"}
-
-
-def stem_of(row: Mapping[str, Any]) -> str:
-    """Returns the name, without a suffix, of the files that an episode is exported to."""
-    name = f"{row['map_id'] or row['env']}-{row['agent']}".replace("/", "_")
-    return f"{safe_name(name)}{model_part(row)}-s{row['seed']}-{safe_name(row['episode_id'][:10])}"
-
-
-def model_part(row: Mapping[str, Any]) -> str:
-    return f"-{safe_name(row['model'].replace('/', '_'))}" if row["model"] else ""
-
-
-def is_simulated(model: str | None, backend: object) -> bool:
-    return backend == _SIMULATED or (model or "").startswith(f"{_SIMULATED}/")
-
-
-def as_simulated(name: str) -> str:
-    """Returns the name marked as simulated, so that a simulated model never passes for a real one."""
-    return name if _SIMULATED in name else f"{name} ({_SIMULATED})"
-
-
-def gate_words(policy: str) -> str:
-    return "+ gate" if policy == "builtin" else f"+ gate {policy}"
 
 
 def installed_task(name: str) -> BaseTask | None:

@@ -11,19 +11,18 @@ from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from symexp.core.errors import UsageError
 from symexp.io.output_files import TRAINING_FORMATS, move, sync
-from symexp.store.batch import among, worlds_of
-from symexp.store.diagnoses import journals_of_diagnoses
+from symexp.store.batch import among
 from symexp.store.folder import EXPORTS, Folder, batch_file, read_file, write_record
-from symexp.store.incomplete import EPISODE_PARTS
-from symexp.store.index import Index
-from symexp.store.removed import (
+from symexp.store.index import (
     FILES,
     GIVEN_UP,
     RECORD,
     UNDONE,
+    Index,
     Removal,
     is_given_up,
     plan_files,
@@ -31,6 +30,7 @@ from symexp.store.removed import (
     removals,
     stamp,
 )
+from symexp.store.schemas import EPISODE_PARTS, SCHEMAS
 from symexp.store.writer import Writer, strip, write_table
 
 Plays = Mapping[str, Collection[str]]
@@ -113,7 +113,9 @@ def _copy_rows(source: Folder, target: Folder, batch: str, ids: Collection[str])
         return
     episodes = source.path / "episodes" / batch
     if not (worlds := target.path / "worlds" / batch).exists():
-        write_table(worlds, [worlds_of(source, read_file(episodes).filter(among(ids)))])
+        is_needed = pc.field("world_id").isin(read_file(episodes).filter(among(ids))["world_id"].unique())
+        parts = [read_file(file).filter(is_needed) for file in source.files("worlds")]
+        write_table(worlds, [pa.concat_tables([SCHEMAS["worlds"].empty_table(), *parts])])
     for table in (*EPISODE_PARTS, "episodes"):
         if (file := batch_file(episodes, table)).exists():
             place = target.path / table / batch
@@ -123,7 +125,7 @@ def _copy_rows(source: Folder, target: Folder, batch: str, ids: Collection[str])
 
 def _made_from(folder: Folder, ids: set[str]) -> Iterator[tuple[Path, str]]:
     """Yields the exports and the diagnoses' journals that rest on these episodes, each with one of them."""
-    yield from _journals_of(journals_of_diagnoses(folder), ids)
+    yield from _journals_of(folder.of_diagnoses, ids)
     by_start = {episode_id[:10]: episode_id for episode_id in ids}
     for file in (folder.path / EXPORTS).glob("[!.]*") if ids else ():
         named = [by_start[part] for part in re.split(r"[-.]", file.name) if part in by_start]
@@ -144,7 +146,7 @@ def _logs_of(folder: Folder, ids: set[str]) -> Iterator[tuple[Path, str]]:
 
 
 def _journals_of(folder: Folder, ids: set[str]) -> Iterator[tuple[Path, str]]:
-    return ((file, file.stem) for file in (folder.path / "journal").glob("*.jsonl") if file.stem in ids)
+    return ((file, episode_id) for episode_id, file in folder.journals().items() if episode_id in ids)
 
 
 def _replace_plans(folder: Folder, name: str, unplanned: Collection[str], given_up: Collection[Path]) -> Iterator[Path]:

@@ -1,5 +1,7 @@
 """The declared schema of every table. docs/tables.md explains the columns."""
 
+from enum import StrEnum
+
 import pyarrow as pa
 
 FORMAT_VERSION = 1
@@ -31,6 +33,9 @@ _USAGE = {
 }
 SIDE_TABLES = ("metrics", "step_details", "forks", "bills", "plays")
 """A batch has a file in these only if it has rows for them."""
+EPISODE_PARTS = ("steps", "calls", *SIDE_TABLES)
+"""The tables whose rows belong to one finished episode."""
+BATCH_TABLES = ("worlds", *EPISODE_PARTS, "episodes", "attempts")
 SCORE_COLUMNS = frozenset(
     {"layout_id", "graph_id", "open_cells", "success", "steps", "invalid_actions", "coverage"}
     | {f"{kind}_{part}" for kind in ("exploration", "exploitation") for part in ("error", "error_count", "steps")}
@@ -130,3 +135,20 @@ SCHEMAS: dict[str, pa.Schema] = {
     table: pa.schema(columns.items(), metadata={VERSION_KEY: str(FORMAT_VERSION)})
     for table, columns in _COLUMNS.items()
 }
+
+
+PLACEBO = -1
+"""The `rung` of the long note without facts."""
+
+
+class Asked(StrEnum):
+    """The `status` of a rung in the diagnoses table."""
+
+    ANSWERED = "answered"
+    HAD_IT = "in_prompt"
+    """The agent's prompt already says what the note would add."""
+    TOO_LONG = "too_long"
+    CUT_OFF = "cut_off"
+    """The model kept using up its output limit without an answer."""
+    WITHHELD = "withheld"
+    NO_RIGHT_MOVE = "no_target"

@@ -1,7 +1,7 @@
 """Everything that was billed for some results, played or not."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Self
 
@@ -9,10 +9,9 @@ import polars as pl
 
 from symexp.core.errors import UsageError
 from symexp.io.terminal import counted, dollars, listed
-from symexp.store.diagnoses import journals_of_diagnoses
 from symexp.store.folder import Folder, read_record
 from symexp.store.journal import Journal
-from symexp.store.migrations import RELEASED
+from symexp.store.migrations import wrote_no_bills
 from symexp.store.reader import Results
 
 
@@ -40,7 +39,7 @@ class Spend:
         return self.played + self.not_played + self.unfinished + self.diagnoses
 
     def as_json(self) -> dict[str, float]:
-        return {"billed": self.billed, **{one.name: getattr(self, one.name) for one in fields(self)}}
+        return {"billed": self.billed, **asdict(self)}
 
     def amount(self) -> str:
         """Returns the whole in words, such as "$3.10, and up to $0.20 for 1 request of unknown cost"."""
@@ -83,8 +82,8 @@ def spend_by_episode(results: Results, further: Iterable[str] = ()) -> dict[str,
         whole = Spend(cost or 0, unpriced_episodes=int(cost is None))
         if bill := bills.get(episode_id):
             whole = _spend(bill["billed"], bill["unknown_requests"], bill["unknown_at_most"])
-        elif version in RELEASED and (path := Folder(Path(file).parent.parent).journal(episode_id)).exists():
-            whole = _in_journal(path, results) or whole  # those versions wrote no bills
+        elif wrote_no_bills(version) and (path := Folder(Path(file).parent.parent).journal(episode_id)).exists():
+            whole = _in_journal(path, results) or whole
         played = whole.played if cost is None else cost
         spends[episode_id] = replace(whole, played=played, not_played=_beyond(whole.played, played))
     unfinished = {*with_model.missing["episode_id"], *further}
@@ -97,14 +96,14 @@ def spend_by_episode(results: Results, further: Iterable[str] = ()) -> dict[str,
         for path in _journals(folder, unfinished):
             if own := _in_journal(path, results):
                 spends[path.stem] = replace(own, played=0, unfinished=own.played)
-        for path in _journals(journals_of_diagnoses(folder), finished):
+        for path in _journals(folder.of_diagnoses, finished):
             if own := _in_journal(path, results):
                 spends[path.stem] = spends.get(path.stem, Spend()) + replace(own, played=0, diagnoses=own.played)
     return spends
 
 
 def _journals(folder: Folder, ids: Collection[str]) -> list[Path]:
-    return sorted(path for path in (folder.path / "journal").glob("[!.]*.jsonl") if path.stem in ids)
+    return sorted(path for episode_id, path in folder.journals().items() if episode_id in ids)
 
 
 def _in_journal(path: Path, results: Results) -> Spend | None:

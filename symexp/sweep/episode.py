@@ -29,7 +29,7 @@ from symexp.models.retrying import RetryingModel
 from symexp.models.spec import PRICING, ModelSpec
 from symexp.store.batch import Batch, BatchBuilder
 from symexp.store.journal import Journal
-from symexp.store.migrations import MISREAD_METRIC, RELEASED_THINKING_METRIC, calls_metric
+from symexp.store.migrations import marks_of_resumed
 from symexp.store.plays import AND
 from symexp.store.running import STOP_ALL
 from symexp.sweep.context import RunContext, model_key
@@ -139,14 +139,8 @@ class _Job:
         self.results.add_play(episode_id, made_by | ({"served_by": served_by} if served_by else {}))
         for call in recorder.calls:
             self.results.rows["calls"].add({"episode_id": episode_id, **call})
-        if agent.flags.misread_replies:
-            self.results.add_metrics(episode_id, {MISREAD_METRIC: agent.flags.misread_replies})
-        if agent.flags.misread_replies or agent.flags.has_released_thinking:
-            self.results.add_metrics(
-                episode_id, {calls_metric(version): count for version, count in recorder.replayed_from.items()}
-            )
-        if agent.flags.has_released_thinking:
-            self.results.add_metrics(episode_id, {RELEASED_THINKING_METRIC: 1})
+        marks = marks_of_resumed(agent.flags.misread_replies, agent.flags.has_released_thinking, recorder.replayed_from)
+        self.results.add_metrics(episode_id, marks)
         access = model.model_dump(include={*PRICING, "api_key_env"}, exclude_none=True)
         if access or self._context.pool(model, setup.task).is_paid:
             self.results.rows["bills"].add({"episode_id": episode_id, **recorder.bill(), "settings": canonical(access)})

@@ -13,8 +13,9 @@ from symexp.analysis.export import export, is_exported
 from symexp.core.errors import StorageError
 from symexp.io.terminal import counted, printable, tell, warn
 from symexp.store.batch import Batch
+from symexp.store.episodes import StoredEpisode, episodes_in, load_episodes, stem_of
 from symexp.store.folder import EXPORTS
-from symexp.store.reader import Results, StoredEpisode, episodes_in, load_episodes, load_results, stem_of
+from symexp.store.reader import Results, load_results
 
 _PROGRESS_SECONDS = 15
 

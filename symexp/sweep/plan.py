@@ -101,11 +101,7 @@ def make_plan(combinations: Iterable[Mapping[str, Any]], seeds: Sequence[object]
 
 
 def plan_tables(episodes: Iterable[Mapping[str, object]]) -> Iterator[pa.Table]:
-    for chunk in chunks(episodes, _PLAN_CHUNK):
-        rows = Rows("plans")
-        for columns in chunk:
-            rows.add(columns)
-        yield rows.to_arrow()
+    return (Rows("plans", chunk).to_arrow() for chunk in chunks(episodes, _PLAN_CHUNK))
 
 
 def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

@@ -18,9 +18,8 @@ from symexp.models.backend import Parallelism
 from symexp.models.backends import backend_of
 from symexp.models.failures import Stopped
 from symexp.store.batch import Batch, merge
-from symexp.store.index import Index
+from symexp.store.index import Index, removal_records
 from symexp.store.migrations import record_findings, released_notices
-from symexp.store.removed import removal_records
 from symexp.store.running import STOP_ALL, RunState, one_at_a_time, open_state
 from symexp.store.writer import Writer, make_folders
 from symexp.sweep import preflight

@@ -9,7 +9,8 @@ import symexp
 from symexp.core.errors import UsageError
 from symexp.core.rollout import Rollout
 from symexp.core.tool_env import CallChecker
-from symexp.store.reader import load_episodes, load_results
+from symexp.store.episodes import load_episodes
+from symexp.store.reader import load_results
 from symexp.tasks.registry import built_in_tasks, get_task
 from tests.support.plugins import installed
 from tests.support.tables import has_rows, table

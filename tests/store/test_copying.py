@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from symexp.store.incomplete import EPISODE_PARTS
-from symexp.store.reader import load_episodes, load_results
+from symexp.store.episodes import load_episodes
+from symexp.store.reader import load_results
+from symexp.store.schemas import EPISODE_PARTS
 from symexp.store.writer import Writer
 from tests.support.tables import OUT, assert_same_results, table
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from symexp.analysis.analyze import Analysis
 from symexp.analysis.options import AnalysisOptions
-from symexp.store.batch import BATCH_TABLES, Rows
+from symexp.store.batch import Rows
 from symexp.store.folder import Folder
 from symexp.store.index import Index
-from symexp.store.schemas import SCHEMAS
+from symexp.store.schemas import BATCH_TABLES, SCHEMAS
 from symexp.store.writer import Writer
 
 CORRIDOR = json.dumps(

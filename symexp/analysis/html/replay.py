@@ -16,8 +16,8 @@ from symexp.analysis.forks import Forks
 from symexp.analysis.html.template import ASSETS
 from symexp.analysis.systems import natural_order
 from symexp.analysis.task_report import view_of
-from symexp.store.diagnoses import PLACEBO, Asked
-from symexp.store.reader import StoredEpisode, load_episodes
+from symexp.store.episodes import StoredEpisode, load_episodes
+from symexp.store.schemas import PLACEBO, Asked
 
 MOST_EPISODES = 400
 _FEWEST_BYTES, _MOST_BYTES = 2_000_000, 8_000_000

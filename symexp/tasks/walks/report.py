@@ -17,7 +17,8 @@ from symexp.analysis.systems import Grouped, Units
 from symexp.analysis.tables import Column, Section, Table, amount, count, rate
 from symexp.analysis.task_report import TaskReport
 from symexp.io.terminal import counted
-from symexp.store.reader import LOSS, Results, StoredEpisode
+from symexp.store.episodes import StoredEpisode
+from symexp.store.reader import LOSS, Results
 from symexp.tasks.walks.records import NAMELESS
 
 if TYPE_CHECKING:

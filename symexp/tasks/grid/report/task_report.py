@@ -17,7 +17,8 @@ from symexp.analysis.systems import SCRIPTED, Grouped, Units
 from symexp.analysis.tables import Section, Table
 from symexp.analysis.task_report import TaskReport
 from symexp.io.terminal import counted
-from symexp.store.reader import Results, StoredEpisode
+from symexp.store.episodes import StoredEpisode
+from symexp.store.reader import Results
 from symexp.tasks.grid.metric import Rule
 from symexp.tasks.grid.report import paper, tables
 from symexp.tasks.grid.report.baselines import ABOUT_NULL, NullModel, null_sentence, with_relative_steps

@@ -26,7 +26,7 @@ from symexp.analysis.figures.animation import frame_stride, gif
 from symexp.analysis.figures.style import ERROR_COLOURS, LINE, ORANGE, PINK, line_count, new_figure, wrapped
 from symexp.analysis.tables import rate
 from symexp.core.metric import Case
-from symexp.store.reader import StoredEpisode
+from symexp.store.episodes import StoredEpisode
 from symexp.tasks.grid.guidance import guide
 from symexp.tasks.grid.lost_steps import losses
 from symexp.tasks.grid.metric import ASSISTED_CASES, Rule, Step, View, Walk, replay

@@ -18,7 +18,8 @@ from symexp.analysis.tables import Column, Section, Table, count, number, p_valu
 from symexp.analysis.task_report import TaskReport
 from symexp.core.protocols import Status
 from symexp.io.terminal import counted, dollars
-from symexp.store.reader import Results, StoredEpisode
+from symexp.store.episodes import StoredEpisode
+from symexp.store.reader import Results
 from symexp.tasks.ops.env import OpsReason
 from symexp.tasks.ops.incident.generator import TIME_LIMIT
 from symexp.tasks.ops.task import NEW_GROUPS

@@ -17,7 +17,8 @@ from symexp.analysis.overview import Profile, overview_table, systems_json
 from symexp.analysis.systems import Grouped, Units, group, natural_order
 from symexp.analysis.tables import Column, Section, Table
 from symexp.analysis.task_report import TaskReport
-from symexp.store.reader import Results, StoredEpisode
+from symexp.store.episodes import StoredEpisode
+from symexp.store.reader import Results
 from symexp.tasks.search.report import tables
 from symexp.tasks.search.report.tables import (
     BASELINE,

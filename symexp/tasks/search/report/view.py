@@ -20,7 +20,7 @@ from matplotlib.ticker import MaxNLocator
 from symexp.analysis.episode_view import EpisodeView, Mark
 from symexp.analysis.figures.animation import frame_stride, gif
 from symexp.analysis.figures.style import EPISODE_WIDTH, GREY, INK, ORANGE, PINK, new_figure, wrapped
-from symexp.store.reader import StoredEpisode
+from symexp.store.episodes import StoredEpisode
 from symexp.tasks.search.config import SearchInstance
 from symexp.tasks.search.dialogue import describe_answer
 from symexp.tasks.search.env import refinements
