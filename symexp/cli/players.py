@@ -13,7 +13,7 @@ from symexp.core.rng import checked_seed
 from symexp.integrations.external import Assignment, ExternalPlayer, assign
 from symexp.io.terminal import counted, some_of, tell
 from symexp.sweep.agents import AgentSpec
-from symexp.sweep.options import RunOptions
+from symexp.sweep.plan import RunOptions
 from symexp.tasks.registry import read_conditions
 
 _SHARED_KEYS = ("env", "seed", "experiment", "out", "agent.name")

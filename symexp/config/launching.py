@@ -138,9 +138,9 @@ def _study(sweep: Sweep, composer: Composer) -> Study:
 
 def _launch_elsewhere(study: Study, sweep: Sweep, launcher: Any) -> Any:
     """A job is one combination with all its seeds. The plan is saved first, so that a job that never ran is missed."""
-    study.runner.save_plan()
+    study.save_plan()
     seeds = f"seed=[{','.join(map(str, study.plan.seeds))}]"
-    origins = sorted({study.plan.origins[setup.setup_id] for setup in study.runner.unfinished.setups})
+    origins = sorted({study.plan.origins[setup.setup_id] for setup in study.unfinished.setups})
     jobs = [[*(line for line in sweep.overrides[at] if not line.startswith("seed=")), seeds] for at in origins]
     returns = launcher.launch(jobs, initial_job_idx=0) if jobs else []
     problems = [f"{' '.join(one.overrides)}: {one._return_value}" for one in returns if one.status is JobStatus.FAILED]

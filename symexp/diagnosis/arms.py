@@ -6,17 +6,16 @@ from typing import NamedTuple
 
 from symexp.config.subset import GroupChange, Values
 from symexp.core.errors import UsageError
-from symexp.core.prompts import Prompt
 from symexp.core.task import BaseTask
-from symexp.diagnosis.restore import ACCESS, agent_values, is_chat, model_values, with_runs_access
+from symexp.diagnosis.restore import ACCESS, agent_values, is_chat, model_values, stored_chat, with_runs_access
 from symexp.models.backends import read_model
 from symexp.models.spec import ModelSpec
 from symexp.store.reader import Config
-from symexp.sweep.agents import AgentSpec
+from symexp.sweep.agents import USUAL_PLAY, AgentSpec
 from symexp.sweep.spec import Chat, chat_for
 from symexp.tasks.registry import read_prompt
 
-_WAY_OF_PLAYING = {"tool_calls": False, "window": None, "keep_thinking": True, "moves_per_reply": 1}
+_WAY_OF_PLAYING = {"tool_calls": False, **USUAL_PLAY}
 
 
 class Arm(NamedTuple):
@@ -45,7 +44,7 @@ class Arms:
         if not agent.uses_model:
             return Arm(agent, None)
         model = read_model(self._model_values(changes["model"], of_control=True))
-        return Arm(agent, Chat(Prompt(**self.config["prompt"]), model, bool(self.config["agent"].get("tool_calls"))))
+        return Arm(agent, stored_chat(self.config, model))
 
     def fork(self, changes: Mapping[str, GroupChange]) -> Arm:
         stored, change = self._agent_values(), changes["agent"]
@@ -69,12 +68,13 @@ class Arms:
         return Arm(agent, self._chat(agent, model, changes))
 
     def _chat(self, agent: AgentSpec, model: ModelSpec, changes: Mapping[str, GroupChange]) -> Chat:
-        change, stored = changes["prompt"], self.config.get("prompt")
-        if stored is None or change.is_replaced:
+        change = changes["prompt"]
+        if "prompt" not in self.config or change.is_replaced:
             return chat_for(self.task, agent, read_prompt(change.composed, self.task.name), model)
-        prompt, by_tools = Prompt(**stored), bool(self.config["agent"].get("tool_calls"))
-        if not change.patch and chat_for(self.task, agent, prompt, model).tool_calls == by_tools:
-            return Chat(prompt, model, by_tools)
+        stored = stored_chat(self.config, model)
+        prompt = stored.prompt
+        if not change.patch and chat_for(self.task, agent, prompt, model).tool_calls == stored.tool_calls:
+            return stored
         # Only the finished wording is stored, so it is worded again from its option.
         option = self.prompt_option(prompt.name)
         usual = option and read_prompt(option, self.task.name)

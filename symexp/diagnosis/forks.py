@@ -8,8 +8,6 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from symexp.analysis.cautions import of_unfinished_parents, unfinished_beside
 from symexp.analysis.options import select
 from symexp.config.subset import Changes, prompt_option, read_changes
@@ -43,13 +41,12 @@ from symexp.io.terminal import counted, tell, warn
 from symexp.models.journalled import JournalledModel
 from symexp.models.keys import ENV_FILE, load_env_file
 from symexp.store.episodes import StoredEpisode, load_episodes
-from symexp.store.folder import Folder, read_file
+from symexp.store.folder import Folder
 from symexp.store.index import removed_plays
 from symexp.store.plays import FORKS_SUFFIX, Same, is_orphan, note_parents, read_plays
-from symexp.store.reader import Results, load_results
+from symexp.store.reader import SYSTEM_PARTS, Results, load_results
 from symexp.sweep.agents import look_for_classes_in
-from symexp.sweep.options import RunOptions
-from symexp.sweep.plan import Plan
+from symexp.sweep.plan import Plan, RunOptions
 from symexp.sweep.spec import Episode, EpisodeSpec, shared_columns
 from symexp.sweep.study import Study, SweepResult
 from symexp.tasks.registry import get_task
@@ -60,13 +57,10 @@ class ForkSetup(EpisodeSpec):
     mark: Mapping[str, object]
     """Part of the system, so that a fork never shares an id or a row with whole episodes."""
     prefix: Prefix
-    origin: Mapping[str, object]
-    """Its row of the forks table."""
     parent_play: Mapping[str, str]
     """What `made_by` says of its parent."""
     removed_parents: Mapping[str, set[str]]
     """The removed plays of its parent episode."""
-    answerers: Sequence[str]
 
     @cached_property
     def columns(self) -> Mapping[str, Any]:
@@ -78,19 +72,8 @@ class ForkSetup(EpisodeSpec):
         return {**super().made_by(weights), **self.parent_play}
 
     def is_void(self, made_by: Mapping[str, Any]) -> bool:
+        assert self.origin is not None
         return is_orphan(made_by, str(self.origin["parent_id"]), self.removed_parents)
-
-    @property
-    def only_from(self) -> Sequence[str]:
-        return self.answerers
-
-    @property
-    def given_steps(self) -> int:
-        return len(self.prefix.actions)
-
-    @property
-    def side_rows(self) -> Mapping[str, Mapping[str, object]]:
-        return {"forks": self.origin}
 
     def wrap_model(self, model: JournalledModel, env: Env[Any, Any]) -> Model:
         return PrefixModel(self.prefix, model, env, self.dialogue())
@@ -148,12 +131,8 @@ def fork(
     if control.get("api_key_env") or (change.patch.get("api_key_env") and not change.is_replaced):
         check_one_address(results)
     parent = results.folders[0].path
-    usual = (
-        {}
-        if "out" in changes.given
-        else {"out": f"{parent.resolve() if parent.name in ('', '..') else parent}{FORKS_SUFFIX}"}
-    )
-    options = RunOptions.read(changes.options | usual)
+    beside = f"{parent.resolve() if parent.name in ('', '..') else parent}{FORKS_SUFFIX}"
+    options = RunOptions.read(changes.options if "out" in changes.given else changes.options | {"out": beside})
     load_env_file(ENV_FILE)
     agents = [one["agent"].composed for one in changes.variants]
     agents += [{"_target_": kind} for one in results.systems.values() if "." in (kind := one["agent"]["class"])]
@@ -161,7 +140,8 @@ def fork(
     planner = _Planner(point, changes, control, access_of_runs(results), config_dir, Folder(parent), options)
     episodes = planner.episodes(results)
     _check_folder(options.folder, Folder(parent), episodes)
-    if not {key for key in changes.given if key.partition(".")[0] in _KEYS[:3]} - {f"model.{key}" for key in ACCESS}:
+    of_system = {key for key in changes.given if key.partition(".")[0] in SYSTEM_PARTS}
+    if of_system <= {f"model.{key}" for key in ACCESS}:
         tell("Nothing is changed, so each fork is a second control. That shows what chance alone does.")
     unfinished = unfinished_beside(results, stored)
     for caution in of_unfinished_parents(unfinished, "forks"):
@@ -221,9 +201,8 @@ class _Planner:
         places: list[Place] = parent.steps.select("split", "t").rows()
         step = self._step(parent, places)
         condition, moves = StoredCondition.of(parent), stored_moves(parent)[: step - 1]
-        actions = dict(
-            zip(places[: step - 1], (action for _, action in parent.actions(get_task(row["task"]))), strict=False)
-        )
+        played = [action for _, action in parent.actions(get_task(row["task"]))]
+        actions = dict(zip(places[: step - 1], played, strict=False))
         control, *forks = self._arms_of(parent)
         if self.options.on_change != "accept":
             refuse_other_player(parent, EpisodeSpec(condition, *control), self._same, "the control")
@@ -236,10 +215,19 @@ class _Planner:
             mark = {**role, "at": self.at, "parent": row["stored_system_id"][:8]}
             origin = {**role, "parent_id": row["stored_id"], "step": step, "moves": digest(canonical(moves))}
             has_same_model = arm.chat and arm.chat.model.title == row["model"] and self.options.on_change != "accept"
+            only_from = parent.served_by if has_same_model else ()
             setup = ForkSetup(
-                condition, *arm, mark, prefix, origin, play, removed, parent.served_by if has_same_model else ()
+                condition,
+                *arm,
+                mark,
+                prefix,
+                play,
+                removed,
+                only_from=only_from,
+                origin=origin,
+                given_steps=len(actions),
             )
-            _check(setup, control, prefix)
+            _check(setup, control)
             yield Episode(setup, row["seed"], row["repeat"])
 
     def _step(self, parent: StoredEpisode, places: Sequence[Place]) -> int:
@@ -288,8 +276,8 @@ def _lacks_own_replies(setup: EpisodeSpec) -> bool:
     return is_harness and isinstance(setup, ForkSetup) and setup.given_steps > 0 and setup.prefix.replies is None
 
 
-def _check(setup: EpisodeSpec, control: Arm, prefix: Prefix) -> None:
-    agent, task = setup.agent, setup.condition.task
+def _check(setup: ForkSetup, control: Arm) -> None:
+    agent, task, prefix = setup.agent, setup.condition.task, setup.prefix
     try:
         setup.check()
     except Mismatch as reason:
@@ -333,13 +321,13 @@ def _read_overrides(overrides: Sequence[str], config_dir: Path | None) -> tuple[
 
 
 def _check_folder(folder: Folder, parent: Folder, episodes: Sequence[Episode]) -> None:
-    rows = {row["episode_id"]: row for file in folder.files("forks") for row in read_file(file).to_pylist()}
-    stored = (pl.Series(read_file(file, ["episode_id"])["episode_id"]) for file in folder.files("episodes"))
-    if folder.path.resolve() == parent.path.resolve() or any(key not in rows for ids in stored for key in ids):
+    starts = {key: (step, moves) for key, step, moves in folder.rows("forks", "episode_id", "step", "moves")}
+    stored = folder.rows("episodes", "episode_id")
+    if folder.path.resolve() == parent.path.resolve() or any(key not in starts for (key,) in stored):
         raise UsageError(f"{folder.path} holds whole episodes, and forks need a folder of their own. Set another out=.")
     plays = {episode_id: made_by for (_, episode_id), made_by in read_plays(folder).items()}
     for episode in episodes:
-        row, origin = rows.get(episode.episode_id), episode.setup.side_rows["forks"]
+        start, origin = starts.get(episode.episode_id), episode.setup.origin
         is_kept = not episode.setup.is_void(plays.get(episode.episode_id, {}))
-        if row and is_kept and (row["step"], row["moves"]) != (origin["step"], origin["moves"]):
+        if start and origin and is_kept and start != (origin["step"], origin["moves"]):
             raise UsageError(f"{folder.path} holds forks of another run of the same episodes. Set another out=.")

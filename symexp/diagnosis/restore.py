@@ -23,7 +23,7 @@ from symexp.store.episodes import StoredEpisode
 from symexp.store.migrations import add_released_access, without_legacy_mark
 from symexp.store.plays import Same
 from symexp.store.reader import Config, Results
-from symexp.sweep.spec import EpisodeSpec
+from symexp.sweep.spec import Chat, EpisodeSpec
 from symexp.sweep.stale import what_changed
 from symexp.tasks.registry import get_task
 
@@ -92,6 +92,11 @@ def agent_values(config: Config) -> dict[str, Any]:
     values.pop("informed", None)
     kind = values.pop("class")
     return {**values, "_target_": kind if "." in kind or ":" in kind else built_in_target(kind)}
+
+
+def stored_chat(config: Config, model: ModelSpec) -> Chat:
+    """Returns the prompt as it was worded for the stored system, and its way of answering."""
+    return Chat(Prompt(**config["prompt"]), model, bool(config["agent"].get("tool_calls")))
 
 
 def access_of_runs(results: Results) -> dict[str, dict[str, Any]]:

@@ -10,7 +10,6 @@ import polars as pl
 
 from symexp.core.chat import Message
 from symexp.core.errors import UsageError
-from symexp.core.prompts import Prompt
 from symexp.core.rng import Stream
 from symexp.core.task import HasHints, HintedStep
 from symexp.diagnosis.restore import (
@@ -21,6 +20,7 @@ from symexp.diagnosis.restore import (
     is_chat,
     model_values,
     refuse_other_player,
+    stored_chat,
     with_runs_access,
 )
 from symexp.io.terminal import listed, tell
@@ -30,7 +30,7 @@ from symexp.store.plays import Same
 from symexp.store.reader import Results, installed_task
 from symexp.sweep.agents import AgentSpec
 from symexp.sweep.spec import Chat, Episode, EpisodeSpec
-from symexp.tasks.registry import built_in_tasks
+from symexp.tasks.registry import built_in_tasks, get_task
 
 
 class SampledStep(NamedTuple):
@@ -48,8 +48,15 @@ class SampledEpisode:
     episode: Episode
     row: Mapping[str, Any]
     steps: Sequence[SampledStep]
-    served_by: Sequence[str] = ()
-    """The models that may answer: those that played it. Without any, all may."""
+
+    @property
+    def setup(self) -> EpisodeSpec:
+        return self.episode.setup
+
+    @property
+    def episode_id(self) -> str:
+        """The id that the results give it, which the setup that was made again need not have."""
+        return str(self.row["episode_id"])
 
 
 def diagnosable(results: Results) -> Results:
@@ -80,9 +87,10 @@ def diagnosable(results: Results) -> Results:
     return wanted
 
 
-def draw_visits(
+def draw_sample(
     results: Results, steps: int, seed: int, access: Mapping[str, object], *, accepts_changes: bool = False
-) -> list[SampledEpisode]:
+) -> dict[str, list[SampledEpisode]]:
+    """Returns the sampled episodes by `system_id`."""
     results.require_calls("A diagnosis")
     if access.get("api_key_env"):
         check_one_address(results)
@@ -90,24 +98,25 @@ def draw_visits(
     for own in _draws(results, steps, seed).values():
         for _, episode_id, t in own:
             chosen[episode_id].add(t)
-    sampled = replace(results, episodes=results.episodes.filter(pl.col("episode_id").is_in(list(chosen))))
+    with_steps = replace(results, episodes=results.episodes.filter(pl.col("episode_id").is_in(list(chosen))))
     systems: dict[str, tuple[AgentSpec, Chat]] = {}
-    prices, same, visits = access_of_runs(results), Same(results.folders), []
-    for episode in load_episodes(sampled):
+    prices, same = access_of_runs(results), Same(results.folders)
+    sample: dict[str, list[SampledEpisode]] = defaultdict(list)
+    for episode in load_episodes(with_steps):
         row = episode.row
         if row["system_id"] not in systems:
             systems[row["system_id"]] = _system(episode, with_runs_access(access, prices[row["system_id"]]))
-        setup = EpisodeSpec(StoredCondition.of(episode), *systems[row["system_id"]])
+        only_from = () if accepts_changes else episode.served_by
+        setup = EpisodeSpec(StoredCondition.of(episode), *systems[row["system_id"]], only_from=only_from)
         own_steps = list(_sampled_steps(episode, setup, chosen[row["episode_id"]]))
         if not accepts_changes:
             refuse_other_player(episode, setup, same, "the model that is asked")
-        served_by = () if accepts_changes else episode.served_by
-        visits.append(SampledEpisode(Episode(setup, row["seed"], row["repeat"]), row, own_steps, served_by))
+        sample[row["system_id"]].append(SampledEpisode(Episode(setup, row["seed"], row["repeat"]), row, own_steps))
     if results.damage:
         raise UsageError(f"The steps cannot be sampled fairly. {results.damage[0]}")
-    if not visits:
+    if not sample:
         raise UsageError("These episodes all ended before their first step, so there is no move to diagnose.")
-    return sorted(visits, key=lambda visit: (visit.row["system_id"], visit.row["episode_id"]))
+    return {system_id: sorted(sample[system_id], key=lambda one: one.episode_id) for system_id in sorted(sample)}
 
 
 def _draws(results: Results, steps: int, seed: int) -> dict[str, list[tuple[float, str, int]]]:
@@ -124,11 +133,8 @@ def _draws(results: Results, steps: int, seed: int) -> dict[str, list[tuple[floa
 
 
 def _system(episode: StoredEpisode, access: Mapping[str, object]) -> tuple[AgentSpec, Chat]:
-    config, task = episode.config, installed_task(episode.row["task"])
-    assert task is not None
-    model = read_model(model_values(config, task, access))
-    chat = Chat(Prompt(**config["prompt"]), model, bool(config["agent"].get("tool_calls")))
-    return AgentSpec.read(agent_values(config)), chat
+    model = read_model(model_values(episode.config, get_task(episode.row["task"]), access))
+    return AgentSpec.read(agent_values(episode.config)), stored_chat(episode.config, model)
 
 
 def _sampled_steps(episode: StoredEpisode, setup: EpisodeSpec, steps: set[int]) -> Iterator[SampledStep]:

@@ -26,7 +26,11 @@ if TYPE_CHECKING:
     from symexp.sweep.gating import GateSpec
 
 
-class _ChatSettings(Settings):
+USUAL_PLAY = {"window": None, "keep_thinking": True, "moves_per_reply": 1}
+"""A chat agent's settings that are in no id while they have these values."""
+
+
+class ChatSettings(Settings):
     memory: dict[str, Any] | None = None
     summaries: int | None = Field(default=None, ge=1, strict=True)
     tool_calls: bool | None = Field(default=None, strict=True)
@@ -66,7 +70,7 @@ class AgentSpec:
 
             spec = replace(spec, gate=GateSpec.read(gate))
         if spec.is_chat:
-            _ChatSettings.read(settings, "agent")
+            ChatSettings.read(settings, "agent")
         else:
             spec._try_building()
         for own in spec._targets:
@@ -76,6 +80,11 @@ class AgentSpec:
     @cached_property
     def is_chat(self) -> bool:
         return self._class is ChatAgent
+
+    @cached_property
+    def chat_settings(self) -> ChatSettings:
+        """Any other agent has the defaults, whatever its own class calls its settings."""
+        return ChatSettings.read(self.settings if self.is_chat else {}, "agent")
 
     @cached_property
     def uses_model(self) -> bool:
@@ -113,12 +122,9 @@ class AgentSpec:
         settings = dict(self.settings)
         if self.is_chat:
             settings.pop("tool_calls", None)  # `EpisodeSpec` adds it, where it is in effect
-            if settings.get("window") is None:
-                settings.pop("window", None)
-            if self.moves_per_reply == 1:
-                settings.pop("moves_per_reply", None)
-            if settings.get("keep_thinking", True):
-                settings.pop("keep_thinking", None)
+            for key, usual in USUAL_PLAY.items():
+                if settings.get(key) == usual:
+                    settings.pop(key, None)
         return {
             **settings,
             "name": self.name,
@@ -129,14 +135,12 @@ class AgentSpec:
     @property
     def memory(self) -> Mapping[str, Any] | None:
         """What a chat agent is told beside its history, in the task's own terms."""
-        if not self.is_chat:
-            return None
-        memory, summaries = self.settings.get("memory"), self.settings.get("summaries")
+        memory, summaries = self.chat_settings.memory, self.chat_settings.summaries
         return memory if summaries is None else {**(memory or {}), "summaries": summaries}
 
     @property
     def moves_per_reply(self) -> int:
-        return int(self.settings.get("moves_per_reply", 1)) if self.is_chat else 1
+        return self.chat_settings.moves_per_reply
 
     def check_task(self, task: BaseTask) -> None:
         check_task(self._class, task.name)

@@ -2,37 +2,29 @@
 
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from symexp import __version__
 from symexp.agents.chat import ChatAgent
 from symexp.agents.own import CustomAgent
-from symexp.core.chat import Model, Reply, Request
+from symexp.core.chat import Model
 from symexp.core.errors import StorageError
 from symexp.core.ids import canonical
 from symexp.core.protocols import Env, Failure, Status, World
 from symexp.core.rollout import Rollout
-from symexp.core.task import BaseTask
-from symexp.io.terminal import listed
-from symexp.models.backends import backend_of
-from symexp.models.budget import BudgetedModel
-from symexp.models.failures import Kind, ProviderError, Stopped
+from symexp.models.failures import ProviderError, Stopped
 from symexp.models.journalled import JournalledModel, NoModel, Order
-from symexp.models.retrying import RetryingModel
-from symexp.models.spec import PRICING, ModelSpec
+from symexp.models.spec import PRICING
 from symexp.store.batch import Batch, BatchBuilder
 from symexp.store.journal import Journal
 from symexp.store.migrations import marks_of_resumed
 from symexp.store.plays import AND
 from symexp.store.running import STOP_ALL
-from symexp.sweep.context import RunContext, model_key
+from symexp.sweep.context import RunContext, recorded_model
 from symexp.sweep.spec import Episode, EpisodeSpec
 
 _NO_MODEL = {
@@ -60,10 +52,9 @@ def play_episodes(context: RunContext, episodes: Sequence[Episode]) -> Batch:
     return job.results.batch()
 
 
-def failed_job(context: RunContext, episodes: Sequence[Episode], message: str) -> Batch:
+def failed_job(context: RunContext, episode: Episode, message: str) -> Batch:
     job = _Job(context)
-    for episode in episodes:
-        job.fail(episode, Failure.AGENT_ERROR, message)
+    job.fail(episode, Failure.AGENT_ERROR, message)
     return job.results.batch()
 
 
@@ -77,9 +68,12 @@ class _Job:
     def play(self, episode: Episode) -> None:
         world = self._world(episode)
         env = episode.setup.make_env(world)
-        (self._play_with_model if episode.setup.chat else self._play_scripted)(episode, env, world)
-        for table, row in episode.setup.side_rows.items():
-            self.results.rows[table].add({"episode_id": episode.episode_id, **row})
+        if episode.setup.chat:
+            self._play_with_model(episode, env, world)
+        else:
+            self._play_scripted(episode, env, world)
+        if episode.setup.origin:
+            self.results.rows["forks"].add({"episode_id": episode.episode_id, **episode.setup.origin})
 
     def fail(self, episode: Episode, status: Failure, message: str, trace: str | None = None) -> None:
         message, trace = _storable(message), trace and _storable(trace)
@@ -116,13 +110,11 @@ class _Job:
 
     def _play_with_model(self, episode: Episode, env: Env[Any, Any], world: World) -> None:
         setup, episode_id = episode.setup, episode.episode_id
-        assert setup.chat is not None
-        model = setup.chat.model
-        made_by = setup.made_by(self._context.pool(model, setup.task).weights)
+        model, pool = setup.model, self._context.pool(setup.model, setup.task)
+        made_by = setup.made_by(pool.weights)
         most_calls, order = max(1, world.budget - setup.given_steps), _order_of(setup)
-        recording = recorded_model(self._context, model, setup.task, episode_id, most_calls, order, made_by)
-        with recording as (recorder, warn):
-            recorder.only_from, started = setup.only_from, time.perf_counter()
+        with recorded_model(self._context, setup, episode_id, most_calls, order, made_by) as (recorder, warn):
+            started = time.perf_counter()
             status, agent = _play_with(recorder, episode, env, world, warn)
             seconds = time.perf_counter() - started + recorder.replayed_seconds
         if status is Status.UNREADABLE_REPLIES and recorder.calls:
@@ -142,7 +134,7 @@ class _Job:
         marks = marks_of_resumed(agent.flags.misread_replies, agent.flags.has_released_thinking, recorder.replayed_from)
         self.results.add_metrics(episode_id, marks)
         access = model.model_dump(include={*PRICING, "api_key_env"}, exclude_none=True)
-        if access or self._context.pool(model, setup.task).is_paid:
+        if access or pool.is_paid:
             self.results.rows["bills"].add({"episode_id": episode_id, **recorder.bill(), "settings": canonical(access)})
 
 
@@ -183,111 +175,10 @@ def model_agent(
         drop_oldest=setup.chat.model.on_overflow == "drop_oldest",
         warn=warn,
         tool_calls=setup.chat.tool_calls,
-        window=setup.agent.settings.get("window"),
-        keep_thinking=setup.agent.settings.get("keep_thinking", True),
+        window=setup.agent.chat_settings.window,
+        keep_thinking=setup.agent.chat_settings.keep_thinking,
     )
 
 
 def _storable(text: str) -> str:
     return text.encode(errors="replace").decode()
-
-
-@contextmanager
-def recorded_model(
-    context: RunContext,
-    model: ModelSpec,
-    task: BaseTask,
-    episode_id: str,
-    most_calls: int,
-    order: Order = "calls",
-    made_by: Mapping[str, str] | None = None,
-) -> Iterator[tuple[JournalledModel, Callable[[str], None]]]:
-    """Yields the model and a way to warn the user. Its calls raise `Stopped`, `ProviderError` and `ContextOverflow`."""
-    supervisor = EpisodeSupervisor(context, model, episode_id)
-    pool, path = context.pool(model, task), context.folder.journal(episode_id)
-    if context.ledger and context.ledger.is_used_up and pool.is_paid and not path.exists():
-        raise Stopped
-    with backend_of(model).exclusive(), supervisor.claim(), Journal(path, made_by).opened() as journal:
-        # The model itself is `pool.connection`, which the process's episodes share.
-        budgeted = BudgetedModel(pool, journal, supervisor, context.ledger, episode_id, most_calls)
-        retrying = RetryingModel(budgeted, pool, supervisor, has_answered=bool(journal.record.answers))
-
-        def on_new_reply(request: Request, reply: Reply) -> None:
-            budgeted.settle()
-            supervisor.replied(reply, min(1, (len(journalled.calls) + 1) / most_calls))
-            if not journalled.is_wanted(reply):
-                supervisor.stop_model(
-                    f"The server now answers as {reply.served_by}, and these episodes were played by "
-                    f"{listed(journalled.only_from)}. If the two are one model, add on_change=accept."
-                )
-
-        journalled = JournalledModel(retrying, journal, on_new_reply, order)
-        try:
-            yield journalled, supervisor.warn
-        finally:
-            budgeted.settle(is_over=True)
-
-
-_POLL_SECONDS = 0.05
-
-
-class EpisodeSupervisor:
-    def __init__(self, context: RunContext, model: ModelSpec, episode_id: str) -> None:
-        self._context = context
-        self._state = context.state
-        self._episode_id = episode_id
-        self._title = model.title
-        self._stop_flag = f"stop-{model_key(model)}"
-        self._reached_flag = f"reached-{model_key(model)}"
-        self._reached = False
-        self._warned: set[str] = set()
-
-    @property
-    def model_reached(self) -> bool:
-        return self._state.flag(self._reached_flag) is not None
-
-    @contextmanager
-    def claim(self) -> Iterator[None]:
-        """Wait while another sweep plays this episode. Its replies are then replayed, not bought again."""
-        path = self._context.folder.lock(self._episode_id)
-        lock = FileLock(path)
-        self.check()
-        while True:
-            with StorageError.guard(path), suppress(Timeout):
-                lock.acquire(timeout=_POLL_SECONDS)
-                break
-            self.warn("waiting for episodes that another sweep on this folder is playing.")
-            self.check()
-        try:
-            yield
-        finally:
-            lock.release()
-
-    def check(self) -> None:
-        state = self._state
-        if self._context.on_cluster and state.abandoned():  # a Dask worker outlives the sweep
-            state.raise_flag(STOP_ALL)
-        if state.flag(STOP_ALL) is not None or state.flag(self._stop_flag) is not None:
-            raise Stopped
-
-    def replied(self, reply: Reply, share_of_budget: float) -> None:
-        self._state.post("reply", episode=self._episode_id, cost=reply.cost, share=share_of_budget)
-        if not self._reached:
-            self._reached = True
-            self._state.raise_flag(self._reached_flag)
-
-    def billed(self, cost: float | None) -> None:
-        self._state.post("reply", episode=self._episode_id, cost=cost, share=0)
-
-    def retrying(self, kind: Kind, message: str) -> None:
-        action = "paused until it is back" if kind is Kind.UNREACHABLE else "retrying"
-        self._state.post("retry", topic=f"{self._title} {kind.name}", text=f"{self._title}: {message}; {action}.")
-
-    def warn(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            self._state.post("notice", text=f"{self._title}: {message}")
-
-    def stop_model(self, reason: str) -> None:
-        self._state.raise_flag(self._stop_flag, reason)
-        self._state.post("model_stopped", model=self._title, text=reason)

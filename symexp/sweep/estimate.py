@@ -1,9 +1,13 @@
-"""`dry_run=true`: what a plan would take, by simulation and by stored episodes. It calls and writes nothing."""
+"""What work has cost so far and what the rest will take, for the cap and for dry runs. It calls and writes nothing.
+
+`run` and `fork` foresee their calls by simulation and by stored episodes. `diagnose` fills a `Forecast` of its own.
+"""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -11,55 +15,141 @@ from symexp.core.chat import Turn
 from symexp.core.protocols import Env
 from symexp.core.rollout import Rollout
 from symexp.core.task import HasAssistance
+from symexp.io.columns import aligned
 from symexp.io.terminal import dollars, listed
 from symexp.models.backends import backend_of
-from symexp.store.folder import Folder, read_file
+from symexp.models.pricing import FREE
+from symexp.models.spec import ModelSpec
+from symexp.store.folder import Folder
 from symexp.store.index import Index
 from symexp.store.journal import Journal
 from symexp.sweep import preflight
 from symexp.sweep.climb import Climb
 from symexp.sweep.context import model_key
-from symexp.sweep.forecast import Forecast, Tokens, cap_sentence, still_to_spend
-from symexp.sweep.options import RunOptions
-from symexp.sweep.plan import Plan
-from symexp.sweep.spec import Episode, EpisodeSpec
+from symexp.sweep.plan import Plan, RunOptions
+from symexp.sweep.spec import Episode, EpisodeSpec, WorkItem
 from symexp.sweep.stale import Stale
-from symexp.sweep.summary import past_spend
 
-_COLUMNS = ["episode_id", "system_id", "task", "env_id", "budget", "cost"]
+
+def past_spend(items: Iterable[WorkItem], folder: Folder) -> dict[str, float]:
+    """Returns the dollars that a cap must count for each of these episodes with a model, in their order.
+
+    A journal has every request. Where one has been deleted, the tables serve.
+    """
+    usage = {key: rest for key, *rest in folder.rows("episodes", "episode_id", "cost", "input_tokens", "output_tokens")}
+    bills = folder.rows("bills", "episode_id", "billed", "unknown_at_most")
+    billed = {key: known + (unknown or 0) for key, known, unknown in bills}
+    price_of = cache(lambda setup: backend_of(setup.model).price() or FREE)
+    spent = {}
+    for item in items:
+        episode_id, price = item.episode_id, price_of(item.setup)
+        cost, input_tokens, output_tokens = usage.get(episode_id, (0, 0, 0))
+        if cost is None:  # its model had no price then
+            cost = price.of(input_tokens or 0, output_tokens or 0)
+        journalled = Journal(folder.journal(episode_id)).record.most_spent(price.of)
+        spent[episode_id] = max(journalled, cost, billed.get(episode_id, 0))
+    return spent
+
+
+@dataclass
+class Tokens:
+    calls: int = 0
+    input_tokens: float = 0
+    repeated_tokens: float = 0
+    """The part of the input that a provider's cache can serve."""
+    output_tokens: float = 0
+
+
+@dataclass
+class Forecast:
+    """One model's part. At the low end all that is repeated is cached, and at the high end nothing is."""
+
+    model: ModelSpec
+    low: Tokens = field(default_factory=Tokens)
+    high: Tokens = field(default_factory=Tokens)
+
+    def dollars(self) -> tuple[float, float] | None:
+        """Returns None if the model has no known price."""
+        if (price := backend_of(self.model).price()) is None:
+            return None
+        dearer = self.high.input_tokens if price.cache_write > price.input else 0
+        return (
+            price.of(self.low.input_tokens, self.low.output_tokens, cached=self.low.repeated_tokens),
+            price.of(self.high.input_tokens, self.high.output_tokens, written=dearer),
+        )
+
+    def lines(self, more: Sequence[tuple[str, str]] = ()) -> Iterator[str]:
+        """Yields its table, with `more` rows below the cost."""
+        rows = []
+        if self.high.calls or not more:
+            for name in ("calls", "input_tokens", "output_tokens"):
+                low, high = (getattr(end, name) for end in (self.low, self.high))
+                rows.append((name.replace("_", " "), _span(f"{low:,.0f}", f"{high:,.0f}")))
+            if bounds := self.dollars():
+                rows.append(("cost", _span(*map(dollars, bounds))))
+            else:
+                rows.append(("cost", "unknown; set model.input_price and model.output_price"))
+        rows += more
+        if missing := backend_of(self.model).missing_variables():
+            rows.append(("key", f"{', '.join(missing)} is not set"))
+        yield from (f"  {line}" for line in aligned(rows))
+
+
+def still_to_spend(forecasts: Sequence[Forecast], *, has_unknown_part: bool = False) -> str:
+    """Returns the range of the whole in words."""
+    ranges = [forecast.dollars() for forecast in forecasts]
+    low, high = (sum(bounds[end] for bounds in ranges if bounds) for end in (0, 1))
+    span = _span(dollars(low), dollars(high))
+    if not (has_unknown_part or None in ranges):
+        return span
+    return f"{span}, and an unknown amount more" if high else "unknown"
+
+
+def cap_sentence(cap: float | None) -> str:
+    return "" if cap is None else f" The cap, which includes that, is {dollars(cap)}."
+
+
+def _span(low: str, high: str) -> str:
+    return low if low == high else f"{low} to {high}"
+
+
+class _PastEpisode(NamedTuple):
+    env_id: str
+    budget: int
+    cost: float
 
 
 class PastCosts:
     def __init__(self, folder: Folder) -> None:
         self.unpriced: set[str] = set()
-        self._by_system: dict[tuple[str, str], list[Mapping[str, Any]]] = defaultdict(list)
-        self._likely: dict[tuple[str, str, int], float] = {}
-        for file in folder.files("episodes"):
-            for row in read_file(file, _COLUMNS).to_pylist():
-                if row["cost"] is None:
-                    self.unpriced.add(row["episode_id"])
-                elif row["cost"]:
-                    self._by_system[row["system_id"], row["task"]].append(row)
+        self._by_system: dict[tuple[str, str], list[_PastEpisode]] = defaultdict(list)
+        self._likely: dict[tuple[EpisodeSpec, int], float] = {}
+        columns = ("episode_id", "system_id", "task", "env_id", "budget", "cost")
+        for episode_id, system_id, task, env_id, budget, cost in folder.rows("episodes", *columns):
+            if cost is None:
+                self.unpriced.add(episode_id)
+            elif cost:
+                self._by_system[system_id, task].append(_PastEpisode(env_id, budget, cost))
 
-    def likely(self, setup: Mapping[str, Any], budget: int, opening_turns: float, window: float) -> float | None:
+    def likely(self, setup: EpisodeSpec, sizes: "_Rehearsal") -> float | None:
         """Returns the mean cost of the system's episodes in this condition, or else in any, scaled to this budget.
 
-        Every call sends the history, so the cost grows with the square of the budget, until the `window` is full.
-        `opening_turns` is the length of the system prompt, in turns.
+        Every call sends the history, so the cost grows with the square of the budget, until the window is full.
         """
-        key = (setup["system_id"], setup["env_id"], budget)
+        key = setup, sizes.budget
         if key not in self._likely:
-            rows = self._by_system.get((setup["system_id"], setup["task"]))
-            if not rows:
+            past = self._by_system.get((setup.columns["system_id"], setup.columns["task"]))
+            if not past:
                 return None
-            rows = [row for row in rows if row["env_id"] == setup["env_id"]] or rows
+            past = [one for one in past if one.env_id == setup.columns["env_id"]] or past
+            system_in_turns, window = sizes.system / max(1, sizes.turn), _window(setup)
 
-            def sent(steps: int) -> float:
+            def turns_sent(steps: int) -> float:
                 most = min(steps, window)
-                return steps * (opening_turns + most) - most**2 / 2
+                return steps * (system_in_turns + most) - most**2 / 2
 
-            rate = fmean(row["cost"] for row in rows) / fmean(sent(row["budget"]) for row in rows)
-            self._likely[key] = rate * sent(budget)
+            rate = fmean(one.cost for one in past) / fmean(turns_sent(one.budget) for one in past)
+            self._likely[key] = rate * turns_sent(sizes.budget)
         return self._likely[key]
 
 
@@ -95,22 +185,22 @@ class _Rehearsal(NamedTuple):
 
 
 def _add_calls(
-    tokens: Tokens, episode: Episode, calls: range, sizes: _Rehearsal, note: float, assume: _Assumptions
+    tokens: Tokens, setup: EpisodeSpec, calls: range, sizes: _Rehearsal, note: float, assume: _Assumptions
 ) -> None:
     """Call number n of a history, from 0, sends the system prompt, n earlier turns with replies, and its turn."""
-    assert episode.setup.chat is not None
-    prompt, model, _ = episode.setup.chat
+    assert setup.chat is not None
+    prompt, model, _ = setup.chat
     thinks = backend_of(model).thinks()
     spoken = assume.answer_tokens + assume.reason_tokens * prompt.reasoning
     output = spoken + assume.thinking_tokens * thinks
     if model.max_tokens:
         output = model.max_tokens if assume.thinking_tokens and thinks else min(output, model.max_tokens)
     system, turn, note = (size / assume.characters_per_token for size in (sizes.system, sizes.turn, note))
-    earlier, window = [call % sizes.longest_history for call in calls], _window(episode.setup)
+    earlier, window = [call % sizes.longest_history for call in calls], _window(setup)
     kept = sum(min(turns, window) for turns in earlier)
     unmoved = sum(turns for turns in earlier if turns <= window)  # a window that slides defeats the cache
     tokens.calls += len(calls)
-    if episode.setup.agent.settings.get("keep_thinking", True) and output > spoken:
+    if setup.agent.chat_settings.keep_thinking and output > spoken:
         tokens.input_tokens += (output - spoken + note) * unmoved  # its note stays with the thinking
     tokens.input_tokens += (turn + spoken) * kept + (system + turn + note) * len(calls)
     tokens.repeated_tokens += (turn + spoken) * unmoved + system * len(calls)
@@ -140,9 +230,8 @@ class _Work:
             yield from self.forecast.lines(more)
 
 
-def describe_plan(plan: Plan, options: RunOptions) -> Iterator[str]:
-    stored = Index(options.folder)
-    stale = Stale.find(plan, options, stored)
+def describe_plan(plan: Plan, options: RunOptions, stored: Index, stale: Stale) -> Iterator[str]:
+    """Yields the lines of a dry run."""
     afresh = {episode.episode_id for episode in stale.afresh}
     climb = Climb(plan, options.folder, is_on=options.climb)
     plan = climb.needed()
@@ -168,7 +257,7 @@ def describe_plan(plan: Plan, options: RunOptions) -> Iterator[str]:
     if (likely := _likely([one for part in parts for one in part.likely])) and not is_untracked:
         amount = f"about {dollars(likely)}, going by the finished episodes of the same systems in this folder"
     yield f"\nStill to spend: {amount}."
-    spent = sum(past_spend(plan, options.folder).values())
+    spent = sum(past_spend(plan.with_models(), options.folder).values())
     yield f"Spent on these episodes so far: {_so_far(plan, past, spent)}.{cap_sentence(options.max_cost)}"
     yield _METHOD
     yield from dict.fromkeys(filter(None, (backend_of(model).price_source() for model in models)))
@@ -196,18 +285,18 @@ def _work_left(
         journalled = 0 if episode_id in afresh else len(Journal(folder.journal(episode_id)).record.answers)
         answered = setup.given_steps // setup.agent.moves_per_reply + journalled
         if setup.agent.is_chat:
-            _add_calls(part.forecast.low, episode, range(answered, sizes.fewest_calls), sizes, sizes.mean_note, _LOW)
-            _add_calls(part.forecast.high, episode, range(answered, sizes.most_calls), sizes, sizes.longest_note, _HIGH)
+            _add_calls(part.forecast.low, setup, range(answered, sizes.fewest_calls), sizes, sizes.mean_note, _LOW)
+            _add_calls(part.forecast.high, setup, range(answered, sizes.most_calls), sizes, sizes.longest_note, _HIGH)
         else:
             part.harnesses.add(setup.agent.name)
-        likely = past.likely(setup.columns, sizes.budget, sizes.system / max(1, sizes.turn), _window(setup))
+        likely = past.likely(setup, sizes)
         # Where a sweep was cut short, the finished episodes are the short ones, and say little about the rest.
         part.likely.append(None if journalled else likely)
     return work
 
 
 def _window(setup: EpisodeSpec) -> float:
-    window = setup.agent.settings.get("window") if setup.agent.is_chat else None
+    window = setup.agent.chat_settings.window
     return math.inf if window is None else window
 
 

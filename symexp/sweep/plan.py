@@ -1,21 +1,25 @@
-"""Turns composed settings into the list of episodes to play."""
+"""Turns composed settings into the options of a run and the list of episodes to play."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
 
 import pyarrow as pa
+from pydantic import BeforeValidator, Field
 
 from symexp.core.errors import Mismatch, UsageError
 from symexp.core.ids import digest
 from symexp.core.rng import checked_seed
+from symexp.core.settings import Settings
+from symexp.io.output_files import read_formats
 from symexp.io.terminal import some_of, tell, warn
-from symexp.models.backend import Parallelism
-from symexp.models.backends import backend_of, read_model
+from symexp.models.backends import read_model
 from symexp.models.local.weights import DEFAULT_MODEL
 from symexp.store.batch import Rows
+from symexp.store.folder import Folder
 from symexp.sweep.agents import AgentSpec
 from symexp.sweep.source import refuse_if_edited, target_of
 from symexp.sweep.spec import Episode, EpisodeSpec, chat_for
@@ -23,6 +27,26 @@ from symexp.tasks.registry import get_task, read_conditions, read_prompt
 
 Item = TypeVar("Item")
 _PLAN_CHUNK = 20_000
+
+
+class RunOptions(Settings):
+    """The settings that apply to a whole run."""
+
+    out: str = Field(min_length=1)
+    repeats: int = Field(ge=1, le=1_000_000, strict=True)
+    export: Annotated[tuple[str, ...], BeforeValidator(lambda value: read_formats(value or (), "export"))]
+    workers: int | None = Field(ge=1, strict=True)
+    concurrency: int = Field(ge=1, le=4096, strict=True)
+    cluster: str | None = Field(min_length=1)
+    max_cost: float | None = Field(ge=0, strict=True)
+    dry_run: bool
+    on_change: Literal["stop", "replay", "accept"] = "stop"
+    climb: bool = False
+    metric: str | None = None
+
+    @property
+    def folder(self) -> Folder:
+        return Folder(Path(self.out).expanduser().absolute())
 
 
 @dataclass(frozen=True)
@@ -50,9 +74,8 @@ class Plan:
     def only(self, wanted: Callable[[EpisodeSpec], bool]) -> "Plan":
         return Plan([setup for setup in self.setups if wanted(setup)], self.seeds, self.repeats)
 
-    def only_on(self, parallelism: Parallelism | None) -> "Plan":
-        """None stands for scripted agents."""
-        return self.only(lambda setup: (setup.chat and backend_of(setup.chat.model).parallelism) == parallelism)
+    def with_models(self) -> "Plan":
+        return self.only(lambda setup: setup.chat is not None)
 
     def tables(self) -> Iterator[pa.Table]:
         return plan_tables(episode.columns for episode in self)

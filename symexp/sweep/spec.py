@@ -1,9 +1,9 @@
 """One system in one condition: all that decides an episode but its seed and repeat."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from symexp.agents.chat import ChatAgent
 from symexp.agents.own import CustomAgent
@@ -57,7 +57,7 @@ class Chat(NamedTuple):
 def chat_for(task: BaseTask, agent: AgentSpec, prompt: Prompt, model: ModelSpec) -> Chat:
     """Settles whether the model answers in text or by native tool calls, and words the prompt to fit."""
     backend = backend_of(model)
-    wanted = agent.settings.get("tool_calls") if agent.is_chat else False
+    wanted = agent.chat_settings.tool_calls if agent.is_chat else False
     if wanted is None:
         wanted = task.prefers_tool_calls and backend.surely_calls_tools and "tools" not in model.params
     if not wanted:
@@ -77,10 +77,23 @@ class EpisodeSpec:
     agent: AgentSpec
     chat: Chat | None
     """None for a scripted agent, on which the prompt and the model have no bearing."""
+    _: KW_ONLY
+    only_from: Sequence[str] = ()
+    """The names that the server may give its model. Without any, it may give all."""
+    origin: Mapping[str, object] | None = None
+    """A fork's row of the forks table."""
+    given_steps: int = 0
+    """How many steps a fork takes over from its parent."""
 
     @property
     def task(self) -> BaseTask:
         return get_task(self.condition.task)
+
+    @property
+    def model(self) -> ModelSpec:
+        """The model of a setup that is known to have one."""
+        assert self.chat is not None
+        return self.chat.model
 
     @property
     def has_untracked_cost(self) -> bool:
@@ -147,20 +160,6 @@ class EpisodeSpec:
         """Whether a stored play of it went with something that the user has removed."""
         return False
 
-    @property
-    def only_from(self) -> Sequence[str]:
-        """The names that the server may give its model. Without any, it may give all."""
-        return ()
-
-    @property
-    def given_steps(self) -> int:
-        return 0
-
-    @property
-    def side_rows(self) -> Mapping[str, Mapping[str, object]]:
-        """Further rows to store with an episode, by table."""
-        return {}
-
     def wrap_model(self, model: JournalledModel, env: Env[Any, Any]) -> Model:
         return model
 
@@ -198,3 +197,13 @@ class Episode(NamedTuple):
         columns = self.setup.columns
         system = " ".join(columns[name] for name in ("agent", "model") if columns[name])
         return f"{system} on {columns['map_id'] or columns['cell']}, seed {self.seed} (episode {self.episode_id[:8]})"
+
+
+class WorkItem(Protocol):
+    """An episode to play, or a stored one to ask about."""
+
+    @property
+    def setup(self) -> EpisodeSpec: ...
+
+    @property
+    def episode_id(self) -> str: ...

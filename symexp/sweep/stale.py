@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
@@ -18,8 +17,7 @@ from symexp.store.plays import Differences, MadeBy, Same, accept, read_plays
 from symexp.store.removal import set_aside
 from symexp.store.running import RunState, alone_in
 from symexp.sweep.episode import follows_from
-from symexp.sweep.options import RunOptions
-from symexp.sweep.plan import Plan
+from symexp.sweep.plan import Plan, RunOptions
 from symexp.sweep.spec import Episode, EpisodeSpec
 
 _KEEP_REPLIES_VALID = {"code", "task", "gate", "parent"}
@@ -49,20 +47,21 @@ class StalePlay(NamedTuple):
     cost: Cost
 
 
-@dataclass(frozen=True)
 class Stale:
-    plays: Sequence[StalePlay]
-    options: RunOptions
+    """Making one calls nothing and writes nothing."""
 
-    @classmethod
-    def find(cls, plan: Plan, options: RunOptions, stored: Index) -> "Stale":
-        """It calls nothing and writes nothing."""
-        return cls(list(_stale_plays(plan, options, stored)), options)
-
-    @property
-    def afresh(self) -> list[Episode]:
+    def __init__(self, plan: Plan, options: RunOptions, stored: Index) -> None:
+        self._options = options
+        self._accepted: list[Differences] = []
+        self._going: list[StalePlay] = []
+        for play in _stale_plays(plan, options.folder, stored):
+            if options.on_change == "accept" and play.differences:
+                self._accepted.append(play.differences)
+            else:
+                self._going.append(play)
+        self._needs_an_answer = options.on_change == "stop" and any(play.cost is Cost.MONEY for play in self._going)
+        self.afresh = [play.episode for play in self._going if play.cost is not Cost.NONE]
         """The episodes that would be played from their start."""
-        return [play.episode for play in self._going if play.cost is not Cost.NONE]
 
     def refuse_unasked_cost(self) -> None:
         if self._needs_an_answer:
@@ -76,10 +75,11 @@ class Stale:
 
     def settle(self, state: RunState) -> None:
         """Records what is accepted, and sets the rest aside, so that the run plays it."""
-        folder = self.options.folder
-        if accepted := [play.differences for play in self.plays if self._is_accepted(play)]:
-            accept(folder, accepted)
-            tell(f"From now on, {counted(len(accepted), 'earlier episode')} will count as played by today's version.")
+        folder = self._options.folder
+        if self._accepted:
+            accept(folder, self._accepted)
+            episodes = counted(len(self._accepted), "earlier episode")
+            tell(f"From now on, {episodes} will count as played by today's version.")
         if not self._going:
             return
         plays: dict[str, list[str]] = {}
@@ -94,19 +94,8 @@ class Stale:
         tell("\n".join(self._causes()))
         tell(f"They are played again{', at no cost' if is_free else ''}. The old plays are kept in {place}.")
 
-    @property
-    def _going(self) -> Sequence[StalePlay]:
-        return [play for play in self.plays if not self._is_accepted(play)]
-
-    def _is_accepted(self, play: StalePlay) -> bool:
-        return self.options.on_change == "accept" and bool(play.differences)
-
-    @property
-    def _needs_an_answer(self) -> bool:
-        return self.options.on_change == "stop" and any(play.cost is Cost.MONEY for play in self.plays)
-
     def _causes(self) -> Iterator[str]:
-        yield f"What played {counted(len(self._going), 'episode')} in {self.options.out} has changed since:"
+        yield f"What played {counted(len(self._going), 'episode')} in {self._options.out} has changed since:"
         causes = Counter(
             "their parents were set aside" if play.cost is Cost.ASKED_FOR else what_changed(key, play.episode.setup)
             for play in self._going
@@ -125,12 +114,13 @@ def what_changed(key: str, setup: EpisodeSpec) -> str:
     }.get(key, "their parents, which were played again")
 
 
-def _stale_plays(plan: Plan, options: RunOptions, stored: Index) -> Iterator[StalePlay]:
-    folder = options.folder
+def _stale_plays(plan: Plan, folder: Folder, stored: Index) -> Iterator[StalePlay]:
     recorded, same = read_plays(folder), Same([folder])
-    begun = {file.stem for file in (folder.path / "journal").glob("*.jsonl")}
+    begun = set(folder.journals())
+    if not (recorded or begun or folder.files("forks")):
+        return
     now = cache(EpisodeSpec.made_by_now)
-    for episode in plan if recorded or begun or folder.files("forks") else ():
+    for episode in plan:
         setup, episode_id = episode.setup, episode.episode_id
         plays: Mapping[str, MadeBy] = {
             one: recorded.get((one, episode_id), {}) for one in stored.batches_of(episode_id)

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 import symexp
+from symexp.sweep.runner import WorkerPool
 from tests.diagnosis.players import faulty
 from tests.support.commands import finish, wait_until
 from tests.support.reader import play
@@ -111,7 +112,8 @@ def test_it_goes_on_after_being_killed(cli, provider, played):
 
 
 def test_it_outlives_a_worker_that_dies(cli, provider, played, monkeypatch):
-    monkeypatch.setattr("symexp.diagnosis.running._workers", lambda *_: ("loky", 2))  # as for a local model
+    # As for a local model.
+    monkeypatch.setattr("symexp.diagnosis.diagnose.pools_for", lambda setups, _: [WorkerPool(setups, "loky", 2)])
     answer = provider.answer
 
     def kill_the_workers_once(call):

@@ -118,8 +118,8 @@ def test_workers_stop_paying_when_the_sweep_or_the_scheduler_dies(cli, provider,
 
 
 def test_an_episode_that_kills_every_worker_fails_and_does_not_hang(cli, dask, monkeypatch):
-    monkeypatch.setattr("symexp.sweep.workers._DEATHS_TO_ISOLATE", 1)
-    monkeypatch.setattr("symexp.sweep.workers._DEATHS_TO_FAIL", 1)
+    monkeypatch.setattr("symexp.sweep.runner._DEATHS_TO_ISOLATE", 1)
+    monkeypatch.setattr("symexp.sweep.runner._DEATHS_TO_FAIL", 1)
     dask.add_workers(1, threads=1, nanny=True)
     goal = cell().world(0).world.goal.name
     dying = ["agent=random_walk", "agent._target_=tests.support.agents.Dying", f"+agent.goal='{goal}'"]
