@@ -1,6 +1,5 @@
 """Plans the forks of stored episodes. Each fork is one episode with a spec of its own. See docs/causes.md."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -47,7 +46,7 @@ from symexp.store.plays import FORKS_SUFFIX, Same, is_orphan, note_parents, read
 from symexp.store.reader import SYSTEM_PARTS, Results, load_results
 from symexp.sweep.agents import look_for_classes_in
 from symexp.sweep.plan import Plan, RunOptions
-from symexp.sweep.spec import Episode, EpisodeSpec, shared_columns
+from symexp.sweep.spec import Episode, EpisodeSpec
 from symexp.sweep.study import Study, SweepResult
 from symexp.tasks.registry import get_task
 
@@ -62,11 +61,8 @@ class ForkSetup(EpisodeSpec):
     removed_parents: Mapping[str, set[str]]
     """The removed plays of its parent episode."""
 
-    @cached_property
-    def columns(self) -> Mapping[str, Any]:
-        whole = EpisodeSpec(self.condition, self.agent, self.chat).columns
-        system = {key: value for key, value in json.loads(whole["config"]).items() if key != "env"}
-        return {**whole, **shared_columns(self.condition, {**system, "fork": self.mark})}
+    def system(self) -> dict[str, object]:
+        return {**super().system(), "fork": self.mark}
 
     def made_by(self, weights: str | None = None) -> dict[str, str]:
         return {**super().made_by(weights), **self.parent_play}
@@ -130,16 +126,18 @@ def fork(
     change = changes.variants[0]["model"]
     if control.get("api_key_env") or (change.patch.get("api_key_env") and not change.is_replaced):
         check_one_address(results)
-    parent = results.folders[0].path
-    beside = f"{parent.resolve() if parent.name in ('', '..') else parent}{FORKS_SUFFIX}"
+    parents = results.folders[0]
+    beside = f"{parents.path.resolve() if parents.path.name in ('', '..') else parents.path}{FORKS_SUFFIX}"
     options = RunOptions.read(changes.options if "out" in changes.given else changes.options | {"out": beside})
     load_env_file(ENV_FILE)
     agents = [one["agent"].composed for one in changes.variants]
     agents += [{"_target_": kind} for one in results.systems.values() if "." in (kind := one["agent"]["class"])]
     look_for_classes_in([Path(), *filter(None, [config_dir])], agents)
-    planner = _Planner(point, changes, control, access_of_runs(results), config_dir, Folder(parent), options)
+    planner = _Planner(
+        point, changes, control, access_of_runs(results), config_dir, parents, options.on_change == "accept"
+    )
     episodes = planner.episodes(results)
-    _check_folder(options.folder, Folder(parent), episodes)
+    _check_folder(options.folder, parents, episodes)
     of_system = {key for key in changes.given if key.partition(".")[0] in SYSTEM_PARTS}
     if of_system <= {f"model.{key}" for key in ACCESS}:
         tell("Nothing is changed, so each fork is a second control. That shows what chance alone does.")
@@ -148,7 +146,7 @@ def fork(
         warn(caution)
     study = Study(ForkPlan(episodes), options)
     if not options.dry_run:
-        note_parents(options.folder, Folder(parent), where, unfinished)
+        note_parents(options.folder, parents, where, unfinished)
     return study.play()
 
 
@@ -160,7 +158,7 @@ class _Planner:
     prices: Mapping[str, Mapping[str, object]]
     config_dir: Path | None
     parents: Folder
-    options: RunOptions
+    accepts_changes: bool
 
     def __post_init__(self) -> None:
         self._removed, self._same = removed_plays(self.parents, as_parents=True), Same([self.parents])
@@ -204,7 +202,7 @@ class _Planner:
         played = [action for _, action in parent.actions(get_task(row["task"]))]
         actions = dict(zip(places[: step - 1], played, strict=False))
         control, *forks = self._arms_of(parent)
-        if self.options.on_change != "accept":
+        if not self.accepts_changes:
             refuse_other_player(parent, EpisodeSpec(condition, *control), self._same, "the control")
         play = {"parent": row["batch"], "parent_served_by": parent.made_by.get("served_by")}
         play = {key: value for key, value in play.items() if value}
@@ -214,7 +212,7 @@ class _Planner:
             role = {"arm": "fork" if number else "control"}
             mark = {**role, "at": self.at, "parent": row["stored_system_id"][:8]}
             origin = {**role, "parent_id": row["stored_id"], "step": step, "moves": digest(canonical(moves))}
-            has_same_model = arm.chat and arm.chat.model.title == row["model"] and self.options.on_change != "accept"
+            has_same_model = arm.chat and arm.chat.model.title == row["model"] and not self.accepts_changes
             only_from = parent.served_by if has_same_model else ()
             setup = ForkSetup(
                 condition,

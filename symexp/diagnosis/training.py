@@ -84,15 +84,13 @@ class Examples:
         else:
             chosen = self._reply([first.right], first.reason) if first.right else None
         if len(kept) == len(lessons):
-            return TrainingExample(
-                t, prompt, chosen, self._reply([first.wrong], own_reason) if first.wrong else None, False
-            )
-        if error := lessons[len(kept)].played:
+            rejected = self._reply([first.wrong], own_reason) if first.wrong else None
+        elif error := lessons[len(kept)].played:
             is_other = bool(kept) or error != first.right
-            return TrainingExample(
-                t, prompt, chosen, self._reply([*kept, error], own_reason) if is_other else None, True
-            )
-        return TrainingExample(t, prompt, chosen, _said(read_reply(reply, None).spoken), True)
+            rejected = self._reply([*kept, error], own_reason) if is_other else None
+        else:
+            rejected = _said(read_reply(reply, None).spoken)
+        return TrainingExample(t, prompt, chosen, rejected, erred=len(kept) < len(lessons))
 
     def _reply(self, calls: Sequence[ToolCall], reason: str) -> Chat:
         """Writes a reply as the prompt asks, so that a pair differs in its actions and not in its style."""

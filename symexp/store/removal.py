@@ -125,9 +125,11 @@ def _copy_rows(source: Folder, target: Folder, batch: str, ids: Collection[str])
 
 def _made_from(folder: Folder, ids: set[str]) -> Iterator[tuple[Path, str]]:
     """Yields the exports and the diagnoses' journals that rest on these episodes, each with one of them."""
+    if not ids:
+        return
     yield from _journals_of(folder.of_diagnoses, ids)
     by_start = {episode_id[:10]: episode_id for episode_id in ids}
-    for file in (folder.path / EXPORTS).glob("[!.]*") if ids else ():
+    for file in (folder.path / EXPORTS).glob("[!.]*"):
         named = [by_start[part] for part in re.split(r"[-.]", file.name) if part in by_start]
         if not named and file.name.partition(".")[0] in TRAINING_FORMATS:
             with file.open("rb") as examples:
@@ -169,7 +171,8 @@ def _move_files_back(folder: Folder, removal: Removal, coming: Collection[str], 
     plans = 0
     for file in sorted(path for path in (removal.path / FILES).rglob("*") if path.is_file()):
         name = file.relative_to(removal.path / FILES).as_posix()
-        owner, place = str(removal.files[name][0] if name in removal.files else file.stem), folder.path / name
+        owner = str(removal.files[name][0]) if name in removal.files else file.stem
+        place = folder.path / name
         if owner in coming and place.exists():
             move(place, removal.path / f"{FILES}-begun-since" / name)
         is_plan = name.startswith("plans/")

@@ -100,7 +100,9 @@ class RunState:
         """Whether its command shows that it is alive without a lock. It may take some seconds to tell."""
         with suppress(OSError):
             first = self._heartbeat.read_bytes()
-            for _ in range(_BEATS_AWAITED * 10 if self.may_have_beaten_within(_RECENT_SECONDS) else 0):
+            if not self.may_have_beaten_within(_RECENT_SECONDS):
+                return False
+            for _ in range(_BEATS_AWAITED * 10):
                 time.sleep(_BEAT_SECONDS / 10)
                 if self._heartbeat.read_bytes() != first:
                     return True

@@ -9,7 +9,7 @@ from pathlib import Path
 from symexp.core.protocols import Status
 from symexp.core.task import MayBeOnLadder
 from symexp.io.terminal import counted
-from symexp.store.folder import Folder, read_file
+from symexp.store.folder import Folder, read_rows
 from symexp.sweep.plan import Plan
 from symexp.sweep.spec import Episode, EpisodeSpec
 
@@ -53,11 +53,11 @@ class Climb:
         higher = {setup for ladder in self._ladders for setup in ladder[1:]}
         yield self._plan.only(lambda setup: setup not in higher)
         for height in range(1, max(map(len, self._ladders), default=0)):
-            due = {
-                ladder[height]
-                for ladder, solved, has_failed in self._standings()
-                if height < len(ladder) and len(solved) >= height + has_failed
-            }
+            due = set()
+            for ladder, solved, has_failed in self._standings():
+                highest = len(solved) - 1 if has_failed else len(solved)  # the rung where it stopped, or the next
+                if height <= highest and height < len(ladder):
+                    due.add(ladder[height])
             if due:
                 yield self._plan.only(due.__contains__)
 
@@ -82,8 +82,8 @@ class Climb:
         """Yields each ladder, the worlds solved on its finished rungs up to any stop, and whether it has stopped."""
         for file in self._folder.files("episodes") if self._ladders else ():
             if file not in self._read:
-                ids, statuses = read_file(file, ["episode_id", "status"]).to_pydict().values()
-                self._is_solved |= {key: status == Status.SOLVED for key, status in zip(ids, statuses, strict=True)}
+                statuses = read_rows(file, "episode_id", "status")
+                self._is_solved |= {key: status == Status.SOLVED for key, status in statuses}
                 self._read.add(file)
         seeds, repeats = self._plan.seeds, self._plan.repeats
         for ladder in self._ladders:

@@ -305,9 +305,7 @@ def _likely(costs: Sequence[float | None]) -> float | None:
 
 
 def _so_far(plan: Plan, past: PastCosts, known: float) -> str:
-    blind = plan.only(
-        lambda one: one.has_untracked_cost or bool(one.chat and backend_of(one.chat.model).price() is None)
-    )
+    blind = plan.only(lambda one: backend_of(one.model).price() is None if one.chat else one.has_untracked_cost)
     if any(episode.episode_id in past.unpriced for episode in blind):
         return f"over {dollars(known)}" if known else "unknown"
     return dollars(known)

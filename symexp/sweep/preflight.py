@@ -53,10 +53,8 @@ def check_prices(setups: Sequence[EpisodeSpec]) -> None:
 
 def local_notice(plan: Plan, stored: Index, workers: int) -> list[str]:
     """What to expect of the default model, if the plan has work for it."""
-    tiny = plan.only(lambda setup: bool(setup.chat and setup.chat.model.name == DEFAULT_MODEL))
-    budgets = [
-        episode.setup.condition.world(episode.seed).budget for episode in tiny if episode.episode_id not in stored
-    ]
+    tiny = plan.with_models().only(lambda setup: setup.model.name == DEFAULT_MODEL)
+    budgets = [one.setup.condition.world(one.seed).budget for one in tiny if one.episode_id not in stored]
     if not budgets:
         return []
     minutes = max(1, round(sum(budgets) * _SECONDS_A_STEP / min(workers, len(budgets)) / 60))

@@ -103,18 +103,22 @@ class EpisodeSpec:
     @cached_property
     def columns(self) -> Mapping[str, Any]:
         """The columns that all of its episodes share."""
-        system: dict[str, object] = {"agent": self.agent.identity}
-        if self.chat:
-            if self.chat.tool_calls:
-                system["agent"] = {**self.agent.identity, "tool_calls": True}
-            system["prompt"] = self.chat.prompt.identity
-            system["model"] = self.chat.model.identity(self.task.sampling)
-            system["protocol"] = {"dialogue": self.task.version, "parser": PARSER_VERSION}
         return {
-            **shared_columns(self.condition, system),
+            **shared_columns(self.condition, self.system()),
             "agent": self.agent.name,
             "prompt": self.chat and self.chat.prompt.name,
             "model": self.chat and self.chat.model.title,
+        }
+
+    def system(self) -> dict[str, object]:
+        """Returns the settings that its `system_id` hashes."""
+        if not self.chat:
+            return {"agent": self.agent.identity}
+        return {
+            "agent": self.agent.identity | ({"tool_calls": True} if self.chat.tool_calls else {}),
+            "prompt": self.chat.prompt.identity,
+            "model": self.chat.model.identity(self.task.sampling),
+            "protocol": {"dialogue": self.task.version, "parser": PARSER_VERSION},
         }
 
     @cached_property
@@ -154,7 +158,7 @@ class EpisodeSpec:
         watch = agent.watch if isinstance(agent, ChatAgent | CustomAgent) else lambda seen, _: agent.act(seen)
         return AssistedAgent(agent, task.reference_agent(), partial(task.is_assisted, env), watch)
 
-    # A fork's setup overrides these and `wrap_agent`, to begin with its parent's steps.
+    # A fork's setup overrides the next two and `wrap_agent`, to begin with its parent's steps.
 
     def is_void(self, made_by: Mapping[str, Any]) -> bool:
         """Whether a stored play of it went with something that the user has removed."""
