@@ -23,6 +23,7 @@ SHORT = ("-m", "env.alpha=0.5", "workers=1")
 @pytest.fixture(autouse=True)
 def _own_path(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # or a refused command would leave __pycache__ behind
 
 
 def test_an_edited_class_that_may_spend_stops_the_run_and_both_ways_on_work(cli):
