@@ -11,6 +11,7 @@ from benchmarks.verdict import judge
 from symexp.config.composer import CONF
 from tests.support.commands import HEADLINE
 
+STOCK = ("hydra/sweeper=basic", "hydra/launcher=basic")
 STOCK_APP = """
 import time, hydra
 
@@ -32,7 +33,7 @@ def main() -> bool:
             return subprocess.run(command, check=True, capture_output=True, text=True, cwd=folder).stdout
 
         Path(folder, "stock.py").write_text(STOCK_APP.format(conf=str(CONF)))
-        stock = float(run("stock.py", *HEADLINE, "hydra/launcher=basic").splitlines()[-1]) / 54
+        stock = float(run("stock.py", *HEADLINE, *STOCK).splitlines()[-1]) / 54
         started = time.perf_counter()
         text = run("-m", "symexp.run", "experiment=matrix", "model=glob([gpt*,gemini*,claude*])", "dry_run=true")
         ours = time.perf_counter() - started

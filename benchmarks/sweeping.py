@@ -4,6 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.planning import STOCK
 from benchmarks.processes import measure
 from benchmarks.verdict import judge
 from symexp.config.composer import CONF
