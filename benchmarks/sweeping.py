@@ -33,7 +33,7 @@ print(time.perf_counter() - started)
 def main() -> bool:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "stock.py").write_text(STOCK_APP.format(conf=str(CONF)))
-        stock = measure("stock.py", *SWEEP, f"seed=range({STOCK_SEEDS})", "hydra/launcher=basic", cwd=folder)
+        stock = measure("stock.py", *SWEEP, f"seed=range({STOCK_SEEDS})", *STOCK, cwd=folder)
         stock_rate = 9 * STOCK_SEEDS / float(stock.output.splitlines()[-1])
         small, large = (
             measure("-m", "symexp.run", *SWEEP, f"seed=range({seeds})", f"out={seeds}", cwd=folder)
