@@ -2,12 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar, cast
+from typing import Generic, TypeVar, cast
 
 from symexp.agents.codec import Codec, ParsedReply
 from symexp.agents.flags import Flags
 from symexp.agents.history import History, extended
-from symexp.agents.released import NO_ANSWER, has_thinking
+from symexp.agents.released import as_remembered, has_thinking
 from symexp.core.chat import ASKED_AGAIN, ContextOverflow, Dialogue, Message, Model, Thinking, Turn
 from symexp.core.protocols import EpisodeEnd, Status
 from symexp.core.several_moves import NOT_PLAYED, MoveQueue
@@ -165,7 +165,7 @@ class ChatAgent(Generic[Observed, Action]):
             self._history.pinned = self._told[-1]["content"]
         self._dropped_note = turn.note
         if parsed.reply.read_by:
-            said = self._as_released(parsed)
+            said = as_remembered(parsed.reply, parsed.text, parsed.calls)
         elif parsed.text or parsed.calls:
             said = {"role": "assistant", "content": parsed.text}
             if parsed.calls:
@@ -193,15 +193,5 @@ class ChatAgent(Generic[Observed, Action]):
         if not (is_wanted or self._tool_calls):
             return None
         tokens = reply.output_tokens or len(str(state))
-        return cast(
-            Thinking, {**state, "tokens": tokens + tokens // 10, "is_wanted": is_wanted}
-        )  # it is tokenized anew
-
-    def _as_released(self, parsed: ParsedReply) -> Message:
-        """Returns a reply as the earlier version that journalled it put it into the history."""
-        reply, said = parsed.reply, cast(dict[str, Any], {"role": "assistant", "content": parsed.text})
-        if parsed.calls:
-            said["tool_calls"] = parsed.calls
-        else:
-            said["content"] = parsed.text or NO_ANSWER
-        return cast(Message, {**said, **({} if reply.tool_calls and not parsed.calls else reply.state)})
+        tokens += tokens // 10  # it is tokenized anew
+        return cast(Thinking, {**state, "tokens": tokens, "is_wanted": is_wanted})

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from symexp.agents.history import length
 from symexp.agents.parsing import Reading, final_answer, first_turn, read_reply, written_call
+from symexp.agents.released import read_as
 from symexp.core.chat import Dialogue, Message, Model, Reply, Request
 from symexp.core.protocols import EpisodeEnd, Status
 from symexp.core.several_moves import MoveQueue, SeveralMoves
@@ -113,7 +114,7 @@ class Codec:
 
     def _read_text(self, text: str, reply: Reply, *, was_shortened: bool) -> Reading:
         dialogue, at_limit = self.dialogue, reply.finish_reason == "length" and not was_shortened
-        reading = read_reply(text, dialogue.answer_field, at_token_limit=at_limit, as_released=reply.read_by == "0.1.0")
+        reading = read_as(reply.read_by, text, dialogue.answer_field, at_token_limit=at_limit)
         if isinstance(dialogue, SeveralMoves) and reading.answer is not None:
             return reading._replace(answer=_moves_in(reading.spoken, dialogue, dialogue.single_field) or "")
         return reading

@@ -2,18 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
-from symexp.agents.thinking import is_inside_thinking, without_thinking
+from symexp.agents.thinking import Speech, is_inside_thinking, without_thinking
 from symexp.core.tools import ToolCall, ToolSpec
 
 PARSER_VERSION = 1
 """Part of every model episode's id, so raising it makes every user pay again. To mend a reading, keep the old one
-for the replies that were journalled under it, as `as_released` does, and list their episodes as misread."""
+for the replies that were journalled under it, as `released.py` does, and list their episodes as misread."""
 
 _FENCE = re.compile(r"```(?:\w*\n)?")
 _DECORATION = " \t\r\n\"'`*!"
@@ -44,18 +44,23 @@ class _Found(NamedTuple):
     end: int
 
 
-def read_reply(
-    text: str | None, field: str | None, *, at_token_limit: bool = False, as_released: bool = False
-) -> Reading:
+def read_reply(text: str | None, field: str | None, *, at_token_limit: bool = False) -> Reading:
     """`field` holds the answer in a JSON reply. Without one, the answer is the whole object."""
-    spoken, thought_first, still_thinking = without_thinking(text or "", as_released=as_released)
+    return read_speech(without_thinking(text or ""), field, at_token_limit, _last_answer)
+
+
+def read_speech(
+    speech: Speech, field: str | None, at_token_limit: bool, find: Callable[[str, str | None], _Found | None]
+) -> Reading:
+    """Reads a reply that is rid of its thinking. If `find` finds no answer, the whole text is one."""
+    spoken, thought_first, still_thinking = speech
     if still_thinking:
         return Reading(None, spoken, True)
     # A chat template may have opened the thinking itself, and then an answer amid cut-off prose is only a draft.
     is_prose = " " in spoken and not spoken.startswith(("{", "```")) and not spoken.endswith(("}", "```"))
     if at_token_limit and is_prose and not thought_first:
         return Reading(None, "", True)
-    found = _last_in_json(spoken, field, bounded=False) if as_released else _last_answer(spoken, field)
+    found = find(spoken, field)
     return Reading(found.answer if found else _bare_answer(spoken, field), spoken, at_token_limit, thought_first)
 
 
@@ -85,17 +90,17 @@ def final_answer(text: str, field: str | None) -> str | None:
 
 
 def _last_answer(text: str, field: str | None) -> _Found | None:
-    found = _last_in_json(text, field)
+    found = last_in_json(text, field)
     if found and isinstance(found.answer, str):
         found = found._replace(answer=found.answer.strip(_CURLY_QUOTES))
     if not text.isascii() and (straight := text.translate(_STRAIGHTENED)) != text:
-        later = _last_in_json(straight, field)
+        later = last_in_json(straight, field)
         if later and (found is None or later.end > found.end):
             found = later
     return _last_wrapped(text, field, found.end if found else 0) or found
 
 
-def _last_in_json(text: str, field: str | None, *, bounded: bool = True) -> _Found | None:
+def last_in_json(text: str, field: str | None, *, bounded: bool = True) -> _Found | None:
     """Valid JSON is read whole, so an answer quoted inside one of its strings does not count."""
     opening, loose_pair = _json_patterns(field)
     starts = [candidate.start() for candidate in opening.finditer(text)]

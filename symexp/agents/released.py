@@ -1,12 +1,33 @@
-"""How the replies that earlier versions stored differ from today's."""
+"""How earlier versions read a reply. The journals that they began rest on that, so their replies are still read so."""
 
-from symexp.agents.parsing import XML_CALL_END, first_turn, has_answer, read_reply
-from symexp.agents.thinking import without_thinking
-from symexp.core.chat import Reply
+import re
+from functools import partial
+from typing import Any, cast
 
-NO_ANSWER = "(no answer)"
-"""What they put into the history for an empty reply. The journals that they began rest on it."""
+from symexp.agents.parsing import XML_CALL_END, Reading, first_turn, has_answer, last_in_json, read_reply, read_speech
+from symexp.agents.thinking import Speech, without_thinking
+from symexp.core.chat import Message, Reply
+
+_NO_ANSWER = "(no answer)"
+_OPENS, _CLOSES = re.compile("<think(?:ing)?>", re.I), re.compile("</think(?:ing)?>", re.I)
 _TOKENS_BESIDE_THE_TEXT = 100  # a tool call's wrapping
+
+
+def read_as(version: str | None, text: str, field: str | None, *, at_token_limit: bool) -> Reading:
+    """Reads a text as that version did. 0.1.0 knew one pair of marks for thinking, and no wrapper round an answer."""
+    if version != "0.1.0":
+        return read_reply(text, field, at_token_limit=at_token_limit)
+    *thoughts, rest = _CLOSES.split(text)
+    spoken, *unfinished = _OPENS.split(rest, maxsplit=1)
+    speech = Speech(spoken.strip(), bool(thoughts), bool(unfinished))
+    return read_speech(speech, field, at_token_limit, partial(last_in_json, bounded=False))
+
+
+def as_remembered(reply: Reply, text: str, calls: list[dict[str, Any]]) -> Message:
+    """Returns a reply, with its visible text and tidied calls, as earlier versions put it into the history."""
+    said = {"content": text, "tool_calls": calls} if calls else {"content": text or _NO_ANSWER}
+    state = {} if reply.tool_calls and not calls else reply.state
+    return cast(Message, {"role": "assistant", **said, **state})
 
 
 def is_misread(reply: Reply, field: str | None) -> bool:
@@ -19,9 +40,8 @@ def is_misread(reply: Reply, field: str | None) -> bool:
         return True
     if first_turn(text, field, "") != text or (XML_CALL_END.search(text) and '"name"' not in text):
         return True
-    return reply.read_by == "0.1.0" and repr(now) != repr(
-        read_reply(text, field, at_token_limit=at_limit, as_released=True)
-    )
+    then = read_as(reply.read_by, text, field, at_token_limit=at_limit)
+    return repr(now) != repr(then)  # 1 equals true, and NaN does not equal itself
 
 
 def has_thinking(reply: Reply) -> bool:

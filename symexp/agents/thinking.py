@@ -35,7 +35,6 @@ _FRAME = re.compile(
 )
 _OPENS = re.compile("|".join([f"<{_TAG}>", _HARMONY_OPENS, *map(re.escape, _PAIRS)]))
 _CLOSES = re.compile("|".join([f"</{_TAG}>", _HARMONY_CLOSES, _APRIEL_CLOSES, *map(re.escape, _PAIRS.values())]))
-_RELEASED_OPENS, _RELEASED_CLOSES = (re.compile(f"<{slash}think(?:ing)?>", re.I) for slash in ("", "/"))
 
 
 class Speech(NamedTuple):
@@ -44,19 +43,15 @@ class Speech(NamedTuple):
     still_thinking: bool
 
 
-def without_thinking(reply: str, *, as_released: bool = False) -> Speech:
+def without_thinking(reply: str) -> Speech:
     """A closing mark counts alone, since a chat template may have opened the thinking."""
-    opens, closes = (_RELEASED_OPENS, _RELEASED_CLOSES) if as_released else (_OPENS, _CLOSES)
-    if not as_released:
-        closes = next((close for start, close in _IN_WORDS if start.match(reply) and close.search(reply)), closes)
+    closes = next((close for start, close in _IN_WORDS if start.match(reply) and close.search(reply)), _CLOSES)
     *thoughts, rest = closes.split(reply)
-    spoken, *unfinished = opens.split(rest, maxsplit=1)
-    if as_released:
-        return Speech(spoken.strip(), bool(thoughts), bool(unfinished))
+    spoken, *unfinished = _OPENS.split(rest, maxsplit=1)
     if (thoughts or unfinished) and _is_json(reply):  # the marks are inside its strings
         return Speech(reply.strip(), False, False)
     spoken = _FRAME.sub("", spoken).strip()
-    if thoughts and not (spoken or unfinished) and (opening := opens.search(thoughts[-1])):  # an afterthought
+    if thoughts and not (spoken or unfinished) and (opening := _OPENS.search(thoughts[-1])):  # an afterthought
         spoken = _FRAME.sub("", thoughts[-1][: opening.start()]).strip()
     return Speech(spoken, bool(thoughts), bool(unfinished))
 

@@ -3,13 +3,12 @@
 from symexp.io.secrets import refuse_known_keys
 from symexp.models.backend import Backend
 from symexp.models.local import LocalBackend
-from symexp.models.served import served_backend
 from symexp.models.simulated import SimulatedBackend
 from symexp.models.spec import ModelSpec
 
 
 def backend_of(spec: ModelSpec) -> Backend:
-    return {"api": served_backend, "local": LocalBackend, "simulated": SimulatedBackend}[spec.backend](spec)
+    return {"api": _served_backend, "local": LocalBackend, "simulated": SimulatedBackend}[spec.backend](spec)
 
 
 def read_model(values: object) -> ModelSpec:
@@ -17,3 +16,10 @@ def read_model(values: object) -> ModelSpec:
     spec = ModelSpec.read(values, "model")
     refuse_known_keys(spec.model_dump())
     return backend_of(spec).located()
+
+
+def _served_backend(spec: ModelSpec) -> Backend:
+    from symexp.models.served.plain import PlainBackend, is_plain
+    from symexp.models.served.through_litellm import LitellmBackend
+
+    return PlainBackend(spec) if is_plain(spec) else LitellmBackend(spec)

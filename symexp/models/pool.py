@@ -18,6 +18,8 @@ from symexp.models.spec import ModelSpec
 _CUT = 0.7
 _LEAST_RISE = 0.05
 _POLL_SECONDS = 0.1
+_SHARE_OF_CALLS = 0.75  # until episodes have ended
+_FADING = 0.98  # older calls count less, since the first prompts are too short for a cache
 
 
 class RateLimiter:
@@ -62,10 +64,6 @@ class RateLimiter:
     def speed_up(self) -> None:
         with self._changed:
             self.limit = min(self._most, self.limit + max(1 / self.limit, _LEAST_RISE))
-
-
-_SHARE_OF_CALLS = 0.75  # until episodes have ended
-_FADING = 0.98  # older calls count less, since the first prompts are too short for a cache
 
 
 class Supervisor(Protocol):

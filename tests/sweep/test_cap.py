@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from symexp.models.budget import Ledger, Need
 from symexp.models.failures import Stopped
+from symexp.models.ledger import Ledger, Need
 from tests.support.commands import ALL_CASES, HEADLINE, finish
 from tests.support.models import PRICES
 from tests.support.server import RESET, Http, Say, error, good_player
@@ -222,7 +222,7 @@ def need(least=1, usual=2, most=4, outlook=3):
 @pytest.fixture
 def ledgers(tmp_path, monkeypatch):
     """Those of two processes."""
-    monkeypatch.setattr("symexp.models.budget._GATHERING_SECONDS", 0)
+    monkeypatch.setattr("symexp.models.ledger._GATHERING_SECONDS", 0)
     one, other = (Ledger(tmp_path / "ledger", 10, lambda episode_id: episode_id != "dead") for _ in range(2))
     one.start({"old": 3, "dead": 0, "a": 0, "b": 0, "c": 0})
     return one, other

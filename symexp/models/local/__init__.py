@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import joblib
 import psutil
@@ -12,6 +12,9 @@ from symexp.core.errors import UsageError
 from symexp.core.task import BaseTask
 from symexp.models.backend import Backend, Connection
 from symexp.models.local import weights
+
+if TYPE_CHECKING:
+    import torch
 
 _SAMPLING = ("temperature", "top_p", "max_tokens")
 _WORKER_BYTES = 1_500_000_000  # torch and the key-value cache
@@ -42,8 +45,6 @@ class LocalBackend(Backend):
 
     def most_workers(self) -> int:
         """One for each core while memory lasts, since each loads its own copy of the model. One for a GPU."""
-        from symexp.models.local.device import choose_device
-
         if choose_device(self.spec.device).type != "cpu":
             return 1
         in_memory = 2 * weights.weight_bytes(weights.fetch(self.spec.model_id))  # 16 bits on disk, 32 in use
@@ -52,3 +53,16 @@ class LocalBackend(Backend):
 
     def exclusive(self) -> AbstractContextManager[object]:
         return _IN_USE
+
+
+def choose_device(wanted: str | None) -> "torch.device":
+    """A GPU when there is one, unless the user names a device."""
+    import torch
+
+    if wanted is None:
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.zeros(1, device=wanted).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).partition("\n")[0]
+        raise UsageError(f"model.device={wanted} cannot be used ({cause}). Leave it out, or use cpu.") from None

@@ -13,7 +13,7 @@ import transformers
 
 from symexp.core.chat import ContextOverflow, Message, Request
 from symexp.core.rng import Stream
-from symexp.models.local.device import choose_device
+from symexp.models.local import choose_device
 
 _PREFILL_CHUNK = 512  # bounds the memory that attention takes
 _ROOM_FOR_REPLY = 256

@@ -13,13 +13,12 @@ from symexp.models.backend import OutputLimits
 from symexp.models.failures import CallFailed, Kind
 from symexp.models.pricing import Price
 from symexp.models.served import errors
-from symexp.models.served.context_limits import dropped_history, ran_out_of_context
 from symexp.models.served.endpoint import Endpoint
 from symexp.models.served.formats.base import Body, ParsedResponse, WireFormat
 from symexp.models.served.formats.chat import ChatFormat
 from symexp.models.served.providers import provider_of
 from symexp.models.served.transport import MOST_BODY_BYTES, Exchange
-from symexp.models.served.usage import read_usage, reported_cost
+from symexp.models.served.usage import dropped_history, ran_out_of_context, read_usage, reported_cost
 from symexp.models.spec import ModelSpec
 
 _OVERFLOWED = {"model_context_window_exceeded", "model_length"}

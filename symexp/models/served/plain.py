@@ -15,9 +15,10 @@ from symexp.core.ids import canonical
 from symexp.core.task import BaseTask
 from symexp.models.pricing import Price
 from symexp.models.served.endpoint import NO_KEY, ServedBackend
+from symexp.models.served.formats.base import Traits
 from symexp.models.served.formats.chat import ChatFormat
 from symexp.models.served.model import ServedModel, ServerResponse
-from symexp.models.served.providers import Traits, is_self_hosted, litellm_name, provider_of
+from symexp.models.served.providers import is_self_hosted, litellm_name, provider_of
 from symexp.models.served.transport import Exchange, send_within
 from symexp.models.spec import ModelSpec
 

@@ -1,7 +1,6 @@
 """What a model's name says of it. Names are as litellm reads them: provider/model."""
 
 import re
-from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -50,22 +49,6 @@ def version_of(name: str, family: str) -> tuple[int, int] | None:
 def is_at_least(spec: ModelSpec, family: str, *version: int) -> bool:
     """Goes by the name, so that a model which is newer than litellm's table is treated as its family's newest."""
     return (version_of(spec.base_model or spec.model_id, family) or ()) >= version
-
-
-@dataclass(frozen=True)
-class Traits:
-    """What a wire format needs to know of a model."""
-
-    provider: str
-    streams: bool | None
-    """None leaves it to the format."""
-    thinks: bool = False
-    marks_cache: bool = False
-    """Claude caches only a marked prefix."""
-    takes_breakpoints: bool = False
-    """OpenAI's marks for its cache."""
-    reads_all_turns: bool = False
-    """Whether OpenAI can be asked to show the model the thinking of all earlier turns."""
 
 
 @cache

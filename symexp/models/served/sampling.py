@@ -11,10 +11,9 @@ from typing import Any
 
 from symexp.core.errors import UsageError
 from symexp.models.served.endpoint import NO_KEY, Endpoint
-from symexp.models.served.library import load_litellm
+from symexp.models.served.library import Intercepted, Tap, load_litellm, tapped
 from symexp.models.served.price_table import table_entry
 from symexp.models.served.providers import is_at_least, is_self_hosted, litellm_name, provider_of, version_of
-from symexp.models.served.tap import Intercepted, Tap, tapped
 from symexp.models.spec import ModelSpec
 
 _ROOM_TO_THINK = 16_384  # hosts of gpt-oss stop it after a few thousand tokens unless they are told otherwise

@@ -17,11 +17,11 @@ from symexp.models.pricing import MILLION, Price
 from symexp.models.served.endpoint import KEY_FOR_AN_ADDRESS, Endpoint, ServedBackend
 from symexp.models.served.errors import hit_the_output_limit
 from symexp.models.served.formats import format_of
-from symexp.models.served.formats.base import WireFormat
-from symexp.models.served.library import load_litellm
+from symexp.models.served.formats.base import Traits, WireFormat
+from symexp.models.served.library import Intercepted, Tap, load_litellm, tapped
 from symexp.models.served.model import ServedModel, ServerResponse
 from symexp.models.served.price_table import has_tier_price, table_age, table_entry, table_price
-from symexp.models.served.providers import Traits, is_at_least, is_self_hosted, litellm_name, provider_of
+from symexp.models.served.providers import is_at_least, is_self_hosted, litellm_name, provider_of
 from symexp.models.served.sampling import (
     accepted_sampling,
     build_request,
@@ -30,7 +30,6 @@ from symexp.models.served.sampling import (
     needs_responses,
     thinking_budget,
 )
-from symexp.models.served.tap import Intercepted, Tap, tapped
 from symexp.models.spec import RECOMMENDED, ModelSpec
 
 _PROMPT_FIELDS = {"messages", "system", "contents", "system_instruction", "input", "instructions", "prompt"}

@@ -13,11 +13,11 @@ from symexp.models.served.formats.base import (
     ParsedResponse,
     Part,
     SignedFormat,
+    Traits,
     as_objects,
     tool_call,
     words,
 )
-from symexp.models.served.providers import Traits
 
 _THINKING = ("thinking", "redacted_thinking")
 

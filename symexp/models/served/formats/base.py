@@ -8,13 +8,28 @@ from itertools import groupby, takewhile
 from typing import Any
 
 from symexp.core.chat import Message, Request
-from symexp.models.served.providers import Traits
 
 Body = Mapping[str, Any]
 Part = dict[str, Any]
 UNFINISHED: Body = {"error": "the stream ended before the reply did"}
 _AT_THE_LIMIT = ("length", "max_tokens", "max_output_tokens", "reasoning_deadline_exceeded")
 _ORDINARY = ("stop", "end_turn", "stop_sequence", "complete", "completed", "tool_use", "tool_call", "tool_calls")
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a wire format needs to know of a model."""
+
+    provider: str
+    streams: bool | None
+    """None leaves it to the format."""
+    thinks: bool = False
+    marks_cache: bool = False
+    """Claude caches only a marked prefix."""
+    takes_breakpoints: bool = False
+    """OpenAI's marks for its cache."""
+    reads_all_turns: bool = False
+    """Whether OpenAI can be asked to show the model the thinking of all earlier turns."""
 
 
 @dataclass

@@ -9,13 +9,13 @@ from symexp.models.served.formats.base import (
     Body,
     ParsedResponse,
     Part,
+    Traits,
     WireFormat,
     as_object,
     as_objects,
     tool_call,
     words,
 )
-from symexp.models.served.providers import Traits
 
 _THINKING_FIELDS = ("thinking_blocks", "reasoning_details", "reasoning_content", "reasoning", "extra_content")
 _THINKING_PARTS = ("thinking", "reasoning", "reasoning.text", "reasoning.summary")

@@ -10,13 +10,13 @@ from symexp.models.served.formats.base import (
     ParsedResponse,
     Part,
     SignedFormat,
+    Traits,
     as_object,
     as_objects,
     tool_call,
     words,
 )
 from symexp.models.served.formats.chat import mark_breakpoints
-from symexp.models.served.providers import Traits
 
 
 class ResponsesFormat(SignedFormat):
