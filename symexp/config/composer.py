@@ -184,7 +184,7 @@ class Composer:
                 return f"{group}={option} is not installed. Check its name, or install its plug-in, such as {package}."
             if not group.startswith("hydra/") and (options := self.all_options(group)):
                 served = " For any other model, use model=api model.name=ID." if group == "model" else ""
-                own = f" Your own is the file DIR/{group}/{option}.yaml, with --config-dir DIR." * ("/" not in group)
+                own = f" Your own is the file DIR/{group}/{option}.yaml, with --config-dir DIR."
                 return f"There is no {group} called {option}. {suggest(option, options)}{served}{own}"
             return f"{group}={option} is not available. Leave it out."
         if "Cannot find primary config" in message:
@@ -209,7 +209,7 @@ class Composer:
             return f"{key} is a setting of served models, and this one is local. Add model=api."
         chosen = next((f" for {line}" for line in choices if line.startswith(f"{path[0]}=")), "")
         is_own_class = path[0] == "agent" and "_target_" in node and not is_built_in(node["_target_"])
-        new = f" If your class takes it, add it to the agent's file, or write +{key}=VALUE." * is_own_class
+        new = f" If your class takes it, add it to the agent's file, or write +{key}=VALUE." if is_own_class else ""
         return f"There is no setting {key}{chosen}. {suggest(key, known)}{new}"
 
 

@@ -4,7 +4,7 @@ import difflib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import product, repeat, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -156,8 +156,9 @@ def _check_sweeps(axes: Sequence[Axis], run_keys: Sequence[str], multirun: bool)
 def _compose_all(composer: Composer, axes: Sequence[Axis]) -> Iterator[tuple[list[str], Values]]:
     """Yields each combination's overrides and settings, with the chosen options under `hydra`.
 
-    Composing is slow, so each group's variants are composed apart and the results combined. That is exact while every
-    swept file and key writes to its own group. Otherwise everything is composed.
+    Composing is slow, so the first variants of all groups are composed together, then the second ones and so on, and
+    the groups are then combined. That is exact while every swept file and key writes to its own group. Otherwise every
+    combination is composed.
     """
 
     def lines(chosen: Choice) -> list[str]:
@@ -181,8 +182,10 @@ def _compose_all(composer: Composer, axes: Sequence[Axis]) -> Iterator[tuple[lis
     ):
         yield from ((lines(chosen), compose(chosen)) for chosen in variants(swept))
         return
-    base = compose({})
-    parts = [[(section, chosen, compose(chosen)) for chosen in by_section[section]] for section in sections]
+    rows = zip_longest(*by_section.values(), fillvalue={})
+    composed = [compose({at: value for chosen in row for at, value in chosen.items()}) for row in rows]
+    base = composed[0]
+    parts = [list(zip(repeat(section), by_section[section], composed)) for section in sections]
     for combination in product(*parts):
         options = base["hydra"] | {section: one["hydra"].get(section) for section, _, one in combination}
         settings = base | {section: one[section] for section, _, one in combination} | {"hydra": options}
