@@ -15,10 +15,11 @@ from symexp.core.ids import digest
 from symexp.core.task import BaseTask
 from symexp.io.terminal import listed
 from symexp.models.backends import backend_of
-from symexp.models.budget import BudgetedModel, Ledger
+from symexp.models.budget import BudgetedModel
 from symexp.models.failures import Kind, Stopped
 from symexp.models.journalled import JournalledModel, Order
 from symexp.models.keys import load_env_file
+from symexp.models.ledger import Ledger
 from symexp.models.pool import ModelPool, RateLimiter
 from symexp.models.retrying import RetryingModel
 from symexp.models.spec import ModelSpec
