@@ -1,4 +1,4 @@
-"""`python -m tests.promises.make_study NAME` stores the formats that came with 0.2.0, for every later version to open.
+"""`python -m tests.promises.make_study NAME` stores a study of this version, for every later version to open.
 
 Never make an existing folder again.
 """
@@ -51,8 +51,9 @@ def main(name):
         _symexp(*FORK, address)
     _symexp("run", "agent=oracle", "out=results")
     _symexp("remove", "results", "--where", "agent=oracle")
-    for folder in [*Path().rglob(".locks"), *Path().rglob(".running")]:
+    for folder in [*Path().rglob(".locks"), *Path().rglob(".running"), *Path().rglob(".hydra")]:
         shutil.rmtree(folder)
+    Path("results/symexp.log").unlink()
     made = {out: json.loads(_symexp("analyze", out, "--json")) for out in ("results", "results-forks")}
     kept = {out: {key: one.get(key, []) for key in ("systems", "diagnoses", "forks")} for out, one in made.items()}
     Path("made.json").write_text(json.dumps(kept, separators=(",", ":")) + "\n")

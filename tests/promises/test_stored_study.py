@@ -41,15 +41,16 @@ def test_every_step_can_be_replayed(made):
         assert (replay.steps.height, replay.calls.height) == (steps, calls)
 
 
-def test_every_command_resumes_and_buys_no_reply_twice(cli, provider, made):
+def test_every_command_resumes_and_buys_no_reply_twice(cli, provider, made, request):
     provider.answer, address = answer, f"model.api_base={provider.url}/v1"
     for sweep in SWEEPS:
         cli.run(*sweep, *[address] * ("model=api" in sweep), "out=results", "workers=1")
     assert [cli(*command, address).code for command in (DIAGNOSE, FORK)] == [0, 0]
     assert [len(call.messages) for call in provider.calls[:2]] == [5, 8]  # the rest of the one half-played episode
-    assert ["This note holds no information" in call.messages[-1]["content"] for call in provider.calls[2:]] == [
+    placebos = 6 if request.node.callspec.id == "0.2.0" else 0  # its diagnosis had none
+    assert ["This note holds no information" in one.messages[-1]["content"] for one in provider.calls[2:]] == [
         True
-    ] * 6
+    ] * placebos
 
 
 def test_its_commands_are_listed_and_its_removal_can_be_undone(cli, made):
