@@ -6,11 +6,11 @@ here, or `HasSeveralMoves` (several_moves.py) or `HasSimulatedPlayers` (chat.py)
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from symexp.core.chat import Dialogue
-from symexp.core.prompts import Prompt, PromptSet
+from symexp.core.prompts import Prompt, PromptSet, without_reasoning
 from symexp.core.protocols import Agent, Env, EnvConfig, PlayRules, World
 from symexp.core.rollout import Rollout, TextRollout
 from symexp.core.tools import ToolCall, ToolSpec
@@ -108,6 +108,12 @@ class BaseTask(ABC):
     def report(self) -> "type[TaskReport] | None":
         """The task's own `TaskReport` class, imported on use. None stands for the generic one."""
         return None
+
+
+def prompt_for_tools(task: BaseTask, prompt: Prompt) -> Prompt:
+    """Returns the prompt for a player that runs by itself and calls tools, which take the place of the reply format."""
+    rules = task.rules_for_tools(prompt.rules)
+    return replace(prompt, name=without_reasoning(prompt.name), rules=rules, reply_format="")
 
 
 class Remedy(NamedTuple):

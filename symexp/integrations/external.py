@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,11 @@ from filelock import FileLock, Timeout
 from symexp.core.chat import Dialogue
 from symexp.core.errors import StorageError
 from symexp.core.ids import digest
-from symexp.core.prompts import Prompt, without_reasoning
+from symexp.core.prompts import Prompt
 from symexp.core.protocols import EnvConfig, Player, Status
 from symexp.core.rollout import TextRollout
 from symexp.core.several_moves import several_moves
-from symexp.core.task import BaseTask
+from symexp.core.task import BaseTask, prompt_for_tools
 from symexp.io.append_log import AppendLog, Entry
 from symexp.io.output_files import sync
 from symexp.store.batch import Batch, BatchBuilder
@@ -60,10 +60,9 @@ class Assignment:
         return get_task(self.condition.task)
 
     def dialogue(self) -> Dialogue[Any, Any]:
-        prompt = replace(self.prompt, rules=self.task.rules_for_tools(self.prompt.rules))
         if self.moves_per_reply > 1:
-            return several_moves(self.task, prompt, None, self.moves_per_reply)
-        return self.condition.dialogue(prompt, None)
+            return several_moves(self.task, self.prompt, None, self.moves_per_reply)
+        return self.condition.dialogue(self.prompt, None)
 
     @cached_property
     def graph(self) -> str | None:
@@ -98,17 +97,17 @@ def assign(
 
 
 def _system(player: ExternalPlayer, condition: EnvConfig) -> tuple[Prompt, dict[str, Any]]:
-    # Tools and keys take the place of the reply format.
-    prompt = read_prompt(player.prompt, condition.task)
-    prompt = replace(prompt, name=without_reasoning(prompt.name), reply_format="")
+    task, written = get_task(condition.task), read_prompt(player.prompt, condition.task)
+    prompt = prompt_for_tools(task, written)
     several = {"moves_per_reply": player.moves_per_reply} if player.moves_per_reply > 1 else {}
     system: dict[str, object] = {"agent": {"name": player.name, "class": player.kind, **several}}
     names = {"agent": player.name, "model": player.model}
     if player.model:
         system["model"] = {"name": player.model}
     if player.kind is Player.MCP_CLIENT:
-        system["prompt"] = {"name": prompt.name, "rules": prompt.rules, "strategy": prompt.strategy}
-        system["protocol"] = {"dialogue": get_task(condition.task).version}
+        # Stored ids hold the rules as they are written, and not as they are reworded for tools.
+        system["prompt"] = {"name": prompt.name, "rules": written.rules, "strategy": prompt.strategy}
+        system["protocol"] = {"dialogue": task.version}
         names["prompt"] = prompt.name
     return prompt, {**shared_columns(condition, system), **names}
 

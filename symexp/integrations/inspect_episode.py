@@ -1,13 +1,12 @@
 """One sample of an Inspect evaluation as an episode. Its settings and its answers are enough to play it again."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from symexp.core.errors import UsageError
-from symexp.core.prompts import without_reasoning
-from symexp.core.protocols import Status
+from symexp.core.protocols import EnvConfig, Status
 from symexp.core.rollout import TextRollout
+from symexp.core.task import prompt_for_tools
 from symexp.tasks.registry import get_task, read_conditions, read_prompt
 
 SETUP = "symexp"
@@ -15,19 +14,31 @@ SETUP = "symexp"
 ANSWERS, ENDING = "symexp:answers", "symexp:ending"
 """The keys in its store."""
 
+_conditions: dict[str, Sequence[EnvConfig]] = {}
+
+
+def conditions_of(env: Mapping[str, Any]) -> Sequence[EnvConfig]:
+    """Returns the conditions of these settings, which are read once, since every sample of a map file needs them."""
+    if (key := repr(env)) not in _conditions:
+        _conditions[key] = read_conditions(env)
+    return _conditions[key]
+
+
+def forget_conditions() -> None:
+    """Call it before each task or log, since a map file may have been edited since the last."""
+    _conditions.clear()
+
 
 class InspectEpisode:
     def __init__(self, setup: Mapping[str, Any], answers: Iterable[object] = ()) -> None:
         """`setup` has the `env` and `prompt` settings, `memory`, and the `condition`, `seed` and `world_id`."""
         self.setup, self.answers = setup, list[object]()
-        self.condition = read_conditions(setup["env"])[setup["condition"]]
+        self.condition = conditions_of(setup["env"])[setup["condition"]]
         self.task = get_task(self.condition.task)
-        world, prompt = self.condition.world(setup["seed"]), read_prompt(setup["prompt"], self.task.name)
+        world = self.condition.world(setup["seed"])
         if world.world_id != setup["world_id"]:
             raise UsageError("its settings now give another world. Use the symexp and the files that it was run with.")
-        # Tools take the place of the reply format.
-        rules, name = self.task.rules_for_tools(prompt.rules), without_reasoning(prompt.name)
-        self.prompt = replace(prompt, name=name, rules=rules, reply_format="")
+        self.prompt = prompt_for_tools(self.task, read_prompt(setup["prompt"], self.task.name))
         memory = {"keep_all": True} if setup["memory"] else None  # a solver owns its history, so none is taken out
         self.rollout = TextRollout(world, self.condition.dialogue(self.prompt, memory))
         for answer in answers:

@@ -7,7 +7,7 @@ from typing import Any
 from symexp.core.errors import UsageError
 from symexp.core.ids import digest
 from symexp.core.protocols import Player
-from symexp.integrations.inspect_episode import SETUP, InspectEpisode
+from symexp.integrations.inspect_episode import SETUP, InspectEpisode, forget_conditions
 from symexp.sweep.spec import shared_columns
 
 _OF_PLAY = {"temperature", "top_p", "top_k", "max_tokens", "reasoning_effort", "reasoning_tokens", "system_message"}
@@ -26,6 +26,7 @@ def read_samples(file: Path, skip: Callable[[str], None]) -> Iterator[tuple[dict
         raise UsageError(f"{file}: Inspect cannot read it ({type(error).__name__}). Copy it again.") from None
     if not any(SETUP in sample.metadata for sample in log.samples or ()):
         raise UsageError(f"{file}: it has no sample of a symexp task. To read other logs, use symexp audit.")
+    forget_conditions()
     for sample in log.samples:
         try:
             if sample.error:

@@ -18,8 +18,8 @@ from symexp.core.errors import UsageError
 from symexp.core.protocols import Status
 from symexp.core.rng import checked_seed
 from symexp.core.tools import ToolCall, ToolSpec
-from symexp.integrations.inspect_episode import ANSWERS, ENDING, SETUP, InspectEpisode
-from symexp.tasks.registry import get_task, read_conditions
+from symexp.integrations.inspect_episode import ANSWERS, ENDING, SETUP, InspectEpisode, conditions_of, forget_conditions
+from symexp.tasks.registry import get_task
 
 _LIVE: ContextVar[list[InspectEpisode]] = ContextVar("symexp_episode")
 """This sample's episode, in a list so that a tool, which runs in a context of its own, can replace it."""
@@ -40,6 +40,7 @@ def inspect_task(
     envs = [option_settings("env", name, settings) for name in ([env] if isinstance(env, str) else env)]
     if not (chosen and envs):
         raise UsageError("There is no world to play. Give at least one env and one seed.")
+    forget_conditions()
     samples = [sample for values in envs for sample in _samples({**shared, "env": values}, chosen)]
     first, *others = (get_task(values["task"]) for values in envs)
     names = [name for name in first.metrics if all(name in task.metrics for task in others)]
@@ -48,7 +49,7 @@ def inspect_task(
 
 
 def _samples(shared: Mapping[str, Any], seeds: Sequence[int]) -> Iterator[Sample]:
-    for number, condition in enumerate(read_conditions(shared["env"])):
+    for number, condition in enumerate(conditions_of(shared["env"])):
         for seed in seeds[:1] if condition.map_id else seeds:  # a map from a file is the same under every seed
             world = condition.world(seed)
             setup = {**shared, "condition": number, "seed": seed, "world_id": world.world_id}

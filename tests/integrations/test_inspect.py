@@ -12,6 +12,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import symexp
+from symexp.tasks.grid.task import GridTask
 from tests.support.commands import python_path
 from tests.support.tables import table
 
@@ -97,6 +98,18 @@ def test_other_solvers_and_agents_play_by_the_tools_and_stay_apart(cli):
     episodes = table("episodes").sort("agent")["agent", "status", "steps"].rows()
     assert episodes == [("generate_memory", "abandoned", 2), ("react", "abandoned", 2)]
     assert symexp.replay(where="agent=react").steps["action"].to_list() == ["up", "down"]
+
+
+def test_a_map_file_is_read_once_for_a_task_and_again_for_the_next(cli, monkeypatch):
+    reads, conditions = [], GridTask.conditions
+    monkeypatch.setattr(GridTask, "conditions", lambda task, values: reads.append(values) or conditions(task, values))
+    for count in (3, 2):
+        assert cli("generate", "-m", f"seed=range({count})", f"out={count}.jsonl").code == 0
+        Path(f"{count}.jsonl").replace("maps.jsonl")
+        reads.clear()
+        log = evaluated("grid", [None] * 30, env="custom/file", settings={"path": "maps.jsonl"})
+        assert [sample.error for sample in log.samples] == [None] * count
+        assert len(reads) == 1
 
 
 def test_the_command_finds_the_task_by_its_entry_point(cli):
