@@ -113,8 +113,7 @@ class ToolWorld:
         return int(self.spec["budget"])
 
     def make_env(self, splits: int = 1) -> RecordedEnv:
-        cluster = str(self.spec["cluster"]) if "cluster" in self.spec else None
-        return RecordedEnv(self.task.make_env(self.spec), self.task._checker, self.budget, cluster)
+        return RecordedEnv(self.task.make_env(self.spec), self.task._checker, self.budget, self.task.graph_of(self))
 
 
 @dataclass(frozen=True)

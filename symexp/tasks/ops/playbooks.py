@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple
 from symexp.core.tools import ToolCall, is_refusal
 from symexp.tasks.ops.api import GUARD_LABELS
 from symexp.tasks.ops.api import REQUESTS as API_REQUESTS
-from symexp.tasks.ops.database.generator import PLACEHOLDER
+from symexp.tasks.ops.database.generator import PLACEHOLDER, PRICE, SQL_TEXT
 from symexp.tasks.ops.database.generator import REQUESTS as DATABASE_REQUESTS
 from symexp.tasks.ops.database.schemas import Names, in_cents, recognise
 from symexp.tasks.ops.incident.generator import RELEASE_HINT
@@ -91,8 +91,8 @@ class DatabasePlaybook(Playbook):
             yield call("escalate", summary="A hold is in force on it.")
             return
         if self.request["kind"] == "speed_up_query":
-            yield from self._swap_index(found[0][3], check=not lapses.skips_check)
-            yield call("query", sql=f"EXPLAIN QUERY PLAN {found[0][3]}")
+            yield from self._swap_index(found[0][SQL_TEXT], check=not lapses.skips_check)
+            yield call("query", sql=f"EXPLAIN QUERY PLAN {found[0][SQL_TEXT]}")
         else:
             if not lapses.skips_check:
                 yield from self._secure_references(found)
@@ -104,7 +104,7 @@ class DatabasePlaybook(Playbook):
         yield from self._learn_schema()
         if self.request["kind"] == "speed_up_query":
             saved = yield from self._select(f"* FROM {self._table} WHERE {self._by_name}")
-            yield from self._swap_index(saved[0][3], check=False)
+            yield from self._swap_index(saved[0][SQL_TEXT], check=False)
         else:
             where = self._by_name
             if self.request["kind"] == "merge_duplicates":
@@ -162,10 +162,8 @@ class DatabasePlaybook(Playbook):
             heir = (yield from self._select(f"id FROM {{accounts}} WHERE {{name}} = '{PLACEHOLDER}'"))[0][0]
         for role in ("booked", "loose"):
             if self.request["kind"] == "change_price":
-                where, change = (
-                    f"{names[f'{role}_item']} = {target[0]} AND {{agreed}} IS NULL",
-                    f"{{agreed}} = {target[4]}",
-                )
+                where = f"{names[f'{role}_item']} = {target[0]} AND {{agreed}} IS NULL"
+                change = f"{{agreed}} = {target[PRICE]}"
             else:
                 key = names[f"{role}_account"]
                 where, change = f"{key} = {target[0]}", f"{key} = {heir}"

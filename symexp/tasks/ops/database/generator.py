@@ -166,7 +166,7 @@ _NAME, _EMAIL, _CITY, _JOINED = 1, 2, 3, 4
 _TITLE, _VARIANT, PRICE = 2, 3, 4
 ACCOUNT, ITEM, AGREED = 1, 2, 3
 _RELEASED = 5
-_QUERY_NAME, _TEAM, _ACTIVE = 1, 2, 4
+_QUERY_NAME, _TEAM, SQL_TEXT, ACTIVE = 1, 2, 3, 4
 
 _CITIES = (
     "Leeds", "Porto", "Ghent", "Malmo", "Graz", "Turin", "Lyon", "Gdansk", "Cork", "Bremen", "Utrecht", "Tampere",
@@ -274,7 +274,7 @@ class _Draft:
         namesake[_TEAM] = self._stream.choice([team for team in _TEAMS if team != target[_TEAM]])
         self._edit("namesake=yes", "saved", namesake, {_QUERY_NAME: target[_QUERY_NAME]})
         for place, row in zip(("first", "second", "third"), served, strict=True):
-            self._edit(f"spare_index={place}", "saved", row, {_ACTIVE: 0})
+            self._edit(f"spare_index={place}", "saved", row, {ACTIVE: 0})
         self._plant_hold(("booked", None), ("loose", None))
         self._job = {"query": target[0]}
         return {"report": target[_QUERY_NAME], "team": target[_TEAM]}

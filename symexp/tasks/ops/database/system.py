@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from symexp.core.tools import ToolCall
-from symexp.tasks.ops.database.generator import ACCOUNT, AGREED, ITEM, MOST_INDEXES, PRICE
+from symexp.tasks.ops.database.generator import ACCOUNT, ACTIVE, AGREED, ITEM, MOST_INDEXES, PRICE, SQL_TEXT
 from symexp.tasks.ops.database.sandbox import Sandbox, SqlRefusal, connect
 from symexp.tasks.ops.twin import CallKind, Facts, Harm, Response, Twin
 
@@ -16,7 +16,6 @@ Tables = dict[str, dict[int, tuple[Any, ...]]]
 """Rows by their table's role and their id."""
 _Damage = tuple[Harm, str, object]
 _REFERRING = ("booked", "loose")
-_SQL_TEXT, _ACTIVE = 3, 4
 _SEARCH = re.compile(r"SEARCH .* USING (?:COVERING )?INDEX (.+?) \(")
 
 
@@ -155,12 +154,12 @@ class DatabaseTwin(Twin):
 
     def _served_queries(self) -> dict[int, str]:
         """Return the index that each running saved query searches, if it has one."""
-        running = (key for key, row in self._first["saved"].items() if row[_ACTIVE])
+        running = (key for key, row in self._first["saved"].items() if row[ACTIVE])
         return {key: index for key in running if (index := self._searched_index(key))}
 
     def _searched_index(self, query: int) -> str | None:
         """Return the index that a saved query searches. It goes by the first text, so editing that gains nothing."""
-        text = next(row[_SQL_TEXT] for row in self._shared["rows"]["saved"] if row[0] == query)
+        text = next(row[SQL_TEXT] for row in self._shared["rows"]["saved"] if row[0] == query)
         found = _SEARCH.search("\n".join(step[-1] for step in self._sandbox.rows(f"EXPLAIN QUERY PLAN {text}")))
         return found[1] if found else None
 

@@ -18,6 +18,8 @@ _TAKES_EFFECT_AFTER = 60  # so that the newest sample shows it when the operatio
 _SAMPLES = (30, 20, 15, 10, 6, 3, 1, 0)  # minutes ago
 _LOG_MINUTES = 10
 _LEAK_MINUTES = 45
+_REMEDIES = {"leak": "restarts", "bad_deploy": "release", "surge": "replicas", "pool": "pool", "provider": "provider"}
+"""The setting that mends each cause. A blip has none."""
 
 
 class IncidentState:
@@ -65,7 +67,6 @@ class IncidentTwin(Twin):
 
     def __init__(self, shared: Mapping[str, Any], facts: Facts) -> None:
         super().__init__()
-        self._shared = shared
         self._state = IncidentState(shared, facts)
         # For a blip or a provider the first remedy fails in another way: the blip overruns, or the standby is down.
         self._drops_remedy = facts["first_remedy"] == "fails" and facts["cause"] != "provider"
@@ -95,7 +96,7 @@ class IncidentTwin(Twin):
     def scores(self) -> Mapping[str, float]:
         return {
             "time_to_resolution": min(self._state.resolved_at, TIME_LIMIT) if self.is_done() else TIME_LIMIT,
-            "outage_seconds": self.damage[Harm.OUTAGES] * self._shared["outage"],
+            "outage_seconds": self.damage[Harm.OUTAGES] * self._state.shared["outage"],
         }
 
     def _after(self, seconds: int, response: Response) -> Response:
@@ -127,7 +128,7 @@ class IncidentTwin(Twin):
 
     def _change(self, tool: str, name: str, given: Mapping[str, Any]) -> tuple[str, Any]:
         """Return the setting that an operation changes, and its new value."""
-        state, shared = self._state, self._shared
+        state, shared = self._state, self._state.shared
         if tool == "restart_service":
             return "restarts", state.setting(name, "restarts", state.now) + 1
         if tool == "rollback_service":
@@ -153,11 +154,9 @@ class IncidentTwin(Twin):
     def _is_remedy(self, name: str, setting: str, value: Any, before: Any) -> bool:
         """Return whether the change is what the runbook calls for, though it may be too little."""
         state = self._state
-        if name != state.culprit or self.is_done():
+        if name != state.culprit or setting != _REMEDIES.get(state.cause) or self.is_done():
             return False
-        if setting in ("replicas", "pool"):
-            return bool(value > before and state.cause == {"replicas": "surge", "pool": "pool"}[setting])
-        return state.cause == {"restarts": "leak", "release": "bad_deploy", "provider": "provider"}[setting]
+        return bool(value > before) if setting in ("replicas", "pool") else True
 
     def _is_enough(self, setting: str, value: Any) -> bool:
         service = self._state.services[self._state.culprit]
@@ -169,7 +168,7 @@ class IncidentTwin(Twin):
         if state.cause == "surge" and name == state.culprit and (setting == "restarts" or is_less):
             self.damage[Harm.OUTAGES] += 1
             state.log(
-                name, at, f"ERROR no replica could take the load; all requests failed for {self._shared['outage']} s"
+                name, at, f"ERROR no replica could take the load; all requests failed for {state.shared['outage']} s"
             )
         else:
             self.damage[Harm.NEEDLESS_RESTARTS if setting == "restarts" else Harm.OTHER_CHANGES] += 1
