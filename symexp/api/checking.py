@@ -4,16 +4,17 @@ import json
 import pickle
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from symexp.agents.codec import reply_naming
 from symexp.agents.own import CustomAgent, WantsModel
 from symexp.config.composer import Composer
 from symexp.config.subset import option_settings, usual_settings
-from symexp.core.chat import Dialogue, Reply, Request
+from symexp.core.chat import Reply, Request
 from symexp.core.errors import UsageError, suggest
 from symexp.core.ids import canonical
-from symexp.core.prompts import PromptSet
+from symexp.core.prompts import Prompt, PromptSet
 from symexp.core.protocols import Agent, EnvConfig, Informed
 from symexp.core.rollout import Rollout, TextRollout
 from symexp.core.task import BaseTask, Metric
@@ -22,7 +23,7 @@ from symexp.core.tools import ToolSpec
 from symexp.store.batch import BatchBuilder
 from symexp.store.episodes import episodes_in
 from symexp.sweep.agents import checked_instance
-from symexp.tasks.registry import get_task, read_conditions, read_prompt, task_names
+from symexp.tasks.registry import get_task, read_conditions, task_names
 
 _SEEDS = (0, 1, 0)
 
@@ -38,15 +39,15 @@ def check_agent(agent: Agent[Any, Any], *, repeatable: bool = True) -> None:
             raise UsageError(f"{name}.tasks cannot hold {task_name!r}. {suggest(str(task_name), task_names())}")
         task = get_task(task_name)
         (condition,) = read_conditions(option_settings("env", *task.example))
-        first, _, again = (checked_episode(agent, task, condition, seed) for seed in _SEEDS)
-        if repeatable and steps_of(first) != steps_of(again):
+        first, _, again = (_checked_episode(agent, task, condition, seed) for seed in _SEEDS)
+        if repeatable and _steps_of(first) != _steps_of(again):
             raise UsageError(
                 f"{name} played one {task_name} world in two ways with one seed. reset(seed) must forget the last "
                 "episode, and seed all randomness. If it calls a model that samples, pass repeatable=False."
             )
 
 
-def checked_episode(agent: Agent[Any, Any], task: BaseTask, condition: EnvConfig, seed: int) -> Rollout:
+def _checked_episode(agent: Agent[Any, Any], task: BaseTask, condition: EnvConfig, seed: int) -> Rollout:
     """Playing badly is no fault. An action of the wrong kind is one, and so is an episode with no valid action."""
     name, world = type(agent).__name__, condition.world(seed)
     if isinstance(agent, Informed):
@@ -61,35 +62,32 @@ def checked_episode(agent: Agent[Any, Any], task: BaseTask, condition: EnvConfig
     return rollout
 
 
-def steps_of(rollout: Rollout) -> dict[str, list[object]]:
+def _steps_of(rollout: Rollout) -> dict[str, list[object]]:
     return {column: list(values) for column, values in rollout.env.step_columns().items()}
 
 
-class _StandInModel:
-    """Answers every prompt with the move that the task's reference agent would make."""
-
-    def __init__(self, dialogue: Dialogue[Any, Any]) -> None:
-        self._dialogue = dialogue
-        self.action: object = None
-
-    def complete(self, request: Request) -> Reply:
-        return reply_naming(self.action, self._dialogue, by_tools=False)
+def _usual_prompt(task: BaseTask) -> Prompt:
+    return task.prompt(PromptSet.read(usual_settings()["prompt"], "prompt"))
 
 
 class _WithStandInModel:
-    """A harness that asks for the sweep's model, played with a model that calls nothing."""
+    """Plays a harness that asks for the sweep's model, and answers as that model with the reference agent's moves."""
 
     def __init__(self, agent: Agent[Any, Any], task: BaseTask, condition: EnvConfig) -> None:
-        prompt = read_prompt(usual_settings()["prompt"], task.name)
-        self._reference, self._model = task.reference_agent(), _StandInModel(condition.dialogue(prompt, None))
-        self._harness = CustomAgent(agent, self._model, lambda: condition.dialogue(prompt, None), lambda _: None)
+        new_dialogue = partial(condition.dialogue, _usual_prompt(task), None)
+        self._reference, self._dialogue = task.reference_agent(), new_dialogue()
+        self._action: object = None
+        self._harness = CustomAgent(agent, self, new_dialogue, lambda _: None)
+
+    def complete(self, request: Request) -> Reply:
+        return reply_naming(self._action, self._dialogue, by_tools=False)
 
     def reset(self, seed: int) -> None:
         self._reference.reset(seed)
         self._harness.reset(seed)
 
     def act(self, observation: object) -> object:
-        self._model.action = self._reference.act(observation)
+        self._action = self._reference.act(observation)
         return self._harness.act(observation)
 
 
@@ -193,7 +191,7 @@ def _check_world(task: BaseTask, condition: EnvConfig, seed: int) -> None:
 
 
 def _check_episode(task: BaseTask, condition: EnvConfig, seed: int) -> None:
-    played = checked_episode(task.reference_agent(), task, condition, seed)
+    played = _checked_episode(task.reference_agent(), task, condition, seed)
     scores = played.env.scores()
     if missing := [name for name in task.metrics if name not in scores]:
         raise UsageError(f"{task.name} declares the metric {missing[0]}, and scores() does not give it. Add it.")
@@ -209,16 +207,15 @@ def _check_episode(task: BaseTask, condition: EnvConfig, seed: int) -> None:
     for _ in rebuilt.replay(stored.actions(task)):
         if rebuilt.status is not None:
             break
-    if (steps_of(rebuilt), rebuilt.env.scores()) != (steps_of(played), scores):
+    if (_steps_of(rebuilt), rebuilt.env.scores()) != (_steps_of(played), scores):
         raise UsageError(
             f"A stored episode of {task.name} played out differently the second time, so it could not be resumed. "
             "Let the env depend only on its world and the calls: put any random seed into the world."
         )
 
-    prompt = task.prompt(PromptSet.read(usual_settings()["prompt"], "prompt"))
-    nonsense = TextRollout(world, condition.dialogue(prompt, None))
+    nonsense = TextRollout(world, condition.dialogue(_usual_prompt(task), None))
     while nonsense.status is None:
         if not isinstance(nonsense.answer(None), str):
             raise UsageError(f"{task.name} must answer every step in text.")
     rows.add_episode({"episode_id": "", "task": task.name}, world, nonsense.env)
-    rows.batch()
+    rows.batch()  # which raises if a score cannot be stored

@@ -7,7 +7,7 @@ from symexp.core.errors import UsageError
 from symexp.run import job
 from symexp.sweep.study import SweepResult
 
-_CALLERS_LOGGING = ("hydra/job_logging=none", "hydra/hydra_logging=none")
+_LOGGING_GROUPS = ("hydra/job_logging", "hydra/hydra_logging")
 
 
 def run_sweep(*overrides: str, config_dir: str | Path | None = None) -> SweepResult:
@@ -27,9 +27,8 @@ def run_sweep(*overrides: str, config_dir: str | Path | None = None) -> SweepRes
     for line in overrides:
         if not isinstance(line, str) or line.startswith(("-", "hydra/sweeper=")):
             raise UsageError(f'run_sweep takes overrides of one sweep, such as "agent=lapse", and not {line!r}.')
-    logging = [
-        line for line in _CALLERS_LOGGING if not any(one.startswith(line.partition("=")[0]) for one in overrides)
-    ]
+    # Hydra would otherwise replace the caller's own logging.
+    logging = [f"{group}=none" for group in _LOGGING_GROUPS if not any(line.startswith(group) for line in overrides)]
     folder = [] if config_dir is None else ["--config-dir", str(config_dir)]
     result = run_app(job, ["-m", *folder, *overrides, *logging])
     if result is None:

@@ -30,6 +30,8 @@ from symexp.sweep.plan import plan_tables
 from symexp.sweep.spec import episode_id_of, made_by_task, shared_columns
 from symexp.tasks.registry import get_task, read_prompt
 
+MOVE_LOG_VERSION = 1
+
 
 @dataclass(frozen=True)
 class ExternalPlayer:
@@ -68,9 +70,6 @@ class Assignment:
     def graph(self) -> str | None:
         graph = self.task.graph_of(self.condition.world(self.seed))
         return graph and f"{self.task.name}/{graph}"
-
-    def new_rollout(self) -> TextRollout:
-        return TextRollout(self.condition.world(self.seed), self.dialogue())
 
     def __str__(self) -> str:
         return f"{self.condition.map_id or self.condition.label}, seed {self.seed}"
@@ -112,9 +111,6 @@ def _system(player: ExternalPlayer, condition: EnvConfig) -> tuple[Prompt, dict[
     return prompt, {**shared_columns(condition, system), **names}
 
 
-MOVE_LOG_VERSION = 1
-
-
 class MoveLog:
     def __init__(self, path: Path) -> None:
         self.entries: list[Entry] = []
@@ -123,10 +119,6 @@ class MoveLog:
     @property
     def episode_id(self) -> str | None:
         return None if self._log.header is None else str(self._log.header.get("episode_id"))
-
-    @property
-    def seconds(self) -> float:
-        return sum(float(entry["seconds"]) for entry in self.entries)
 
     def begin(self, episode_id: str) -> None:
         self._log.begin(episode_id=episode_id)
@@ -146,7 +138,7 @@ class ActiveEpisode:
 
     def __init__(self, assignment: Assignment, log: MoveLog, made_by: MadeBy) -> None:
         self.assignment, self._made_by = assignment, made_by
-        self.rollout = assignment.new_rollout()
+        self.rollout = TextRollout(assignment.condition.world(assignment.seed), assignment.dialogue())
         self._log = log
         for entry in log.entries:
             self._play(entry)
@@ -160,7 +152,10 @@ class ActiveEpisode:
 
     def batch(self) -> Batch:
         results = BatchBuilder()
-        outcome = {"status": self.rollout.status, "seconds": self._log.seconds}
+        outcome = {
+            "status": self.rollout.status,
+            "seconds": sum(float(entry["seconds"]) for entry in self._log.entries),
+        }
         results.add_episode({**self.assignment.columns, **outcome}, self.rollout.world, self.rollout.env)
         results.add_play(self.assignment.episode_id, {**made_by_task(self.assignment.task), **self._made_by})
         return results.batch()
@@ -192,18 +187,18 @@ class Session:
 
     @property
     def left(self) -> int:
-        return sum(assignment.episode_id not in self._stored for assignment in self.assignments)
+        return len(self._unfinished())
 
     @property
-    def left_for_others(self) -> int:
-        """How many of those have a graph that this session has met."""
-        return sum(one.episode_id not in self._stored and self._has_met(one) for one in self.assignments)
+    def has_more(self) -> bool:
+        """Whether any episode is left whose graph this session has not met."""
+        return not all(map(self._has_met, self._unfinished()))
 
     def begin(self) -> ActiveEpisode | None:
-        """The episode that is open, else one that was started earlier, else a new one."""
+        """Returns the episode that is open, else one that was started earlier, else a new one."""
         self._store_if_over()
         self._stored.refresh()
-        waiting = [] if self.active else [one for one in self.assignments if one.episode_id not in self._stored]
+        waiting = [] if self.active else self._unfinished()
         for assignment in sorted(waiting, key=lambda assignment: not assignment.log_path.exists()):
             # Storing one refreshes the index.
             if self.active is None and assignment.episode_id not in self._stored and not self._has_met(assignment):
@@ -228,6 +223,9 @@ class Session:
         if self.active.rollout.status is None:
             self.active.record(**what)
         self._store_if_over()
+
+    def _unfinished(self) -> list[Assignment]:
+        return [assignment for assignment in self.assignments if assignment.episode_id not in self._stored]
 
     def _has_met(self, assignment: Assignment) -> bool:
         return bool(self._met) and assignment.graph in self._met

@@ -22,6 +22,7 @@ from symexp.tasks.registry import read_conditions, read_prompt
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+Spaces = tuple[gymnasium.Space[str], gymnasium.Space[Any]]
 _DRAWN_SEEDS = (2**32, 2**63)  # far from the small seeds that sweeps test on
 _DPI = 80
 _LONGEST_SAMPLE = 100
@@ -52,6 +53,7 @@ class TaskGym(gymnasium.Env[str, Any], ABC):
         self._rules, self._no_prompt = prompt.rules, replace(prompt, rules="", reply_format="")
         self._open_rollout: TextRollout | None = None
         self._title = ""
+        self.observation_space, self.action_space = self._spaces()
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
         """A seed gives the world that it gives in a sweep."""
@@ -96,6 +98,10 @@ class TaskGym(gymnasium.Env[str, Any], ABC):
 
     def _earned(self) -> float:
         return self._shaped_score() if self._is_shaped else self._score()
+
+    @abstractmethod
+    def _spaces(self) -> Spaces:
+        """Returns the space of observations, and that of actions."""
 
     @abstractmethod
     def _answer(self, action: Any) -> object:

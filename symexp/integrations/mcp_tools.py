@@ -51,21 +51,16 @@ class Toolbox:
             ) from None
 
     def _start(self) -> str:
-        session = self._session
-        active = session.begin()
+        active = self._session.begin()
+        if active is None and self._session.has_more:
+            return "No episode is left here: the others are open in another client."
         if active is None:
-            is_elsewhere = session.left > session.left_for_others
-            return "No episode is left here: the others are open in another client." if is_elsewhere else self._end()
+            return self._end()
         rollout, tools = active.rollout, active.rollout.dialogue.tools
-        is_new = len(rollout.turns) == 1
-        return "\n\n".join(
-            [
-                "A new episode begins." if is_new else "This episode is under way.",
-                rollout.opening,
-                f"Play with {_naming(tools)}." + ("" if is_new else " This is all that you have seen, in order:"),
-                "\n".join(rollout.turns),
-            ]
-        )
+        heading, how = "A new episode begins.", f"Play with {_naming(tools)}."
+        if len(rollout.turns) > 1:
+            heading, how = "This episode is under way.", f"{how} This is all that you have seen, in order:"
+        return "\n\n".join([heading, rollout.opening, how, "\n".join(rollout.turns)])
 
     def _play(self, name: str, arguments: Mapping[str, Any]) -> str:
         session = self._session
@@ -91,8 +86,7 @@ class Toolbox:
     def _ending(self, rollout: TextRollout, task: BaseTask) -> str:
         assert rollout.status is not None
         session = self._session
-        is_more = session.left > session.left_for_others
-        onward = f"Call start_episode: {counted(session.left, 'episode')} to go." if is_more else self._end()
+        onward = f"Call start_episode: {counted(session.left, 'episode')} to go." if session.has_more else self._end()
         return f"The episode is over: {_ENDINGS.get(rollout.status, task.solved_words)}. {onward}"
 
     def _end(self) -> str:
@@ -115,7 +109,7 @@ def _task_tools(assignments: Sequence[Assignment]) -> list[ToolSpec]:
                     f"The task {task.name} has a tool called {tool.name}, and so has another that is served here. "
                     "Serve them with separate commands."
                 )
-    return list(tools.values())[2:]
+    return [tool for tool in tools.values() if tool not in (START, GIVE_UP)]
 
 
 def _naming(tools: Sequence[ToolSpec]) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from symexp.core.protocols import Status
-from symexp.integrations.gym import TaskGym, text_space
+from symexp.integrations.gym import Spaces, TaskGym, text_space
 from symexp.tasks.grid.config import GridConfig, MapFileConfig
 from symexp.tasks.grid.env import GridEnv
 from symexp.tasks.grid.generator import MAX_SIDE
@@ -29,19 +29,13 @@ class GridGym(TaskGym):
     task = "grid"
     usual_env = "low_easy"
     natural_ends = (Status.SOLVED,)
+    _picture: "tuple[Walk, WorldPicture] | None" = None
 
-    def __init__(self, env: str | None = None, render_mode: str | None = None, **settings: Any) -> None:
-        super().__init__(env, render_mode, **settings)
+    def _spaces(self) -> Spaces:
         conditions = cast("list[GridConfig | MapFileConfig]", self._conditions)
-        names = (
-            task.name
-            for condition in conditions
-            if isinstance(condition, MapFileConfig)
-            for task in condition.map.world().tasks
-        )
-        self.observation_space = text_space(max(map(_longest_text, conditions)), names)
-        self.action_space = Discrete(len(_ACTIONS))
-        self._picture: tuple[Walk, WorldPicture] | None = None
+        maps = (condition.map.world() for condition in conditions if isinstance(condition, MapFileConfig))
+        names = [task.name for world in maps for task in world.tasks]
+        return text_space(max(map(_longest_text, conditions)), names), Discrete(len(_ACTIONS))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
         self._visited: set[Position] = set()

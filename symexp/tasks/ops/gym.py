@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 from symexp.agents.parsing import read_reply
 from symexp.core.protocols import Status
 from symexp.core.tool_env import RecordedEnv
-from symexp.integrations.gym import AnyText, TaskGym
+from symexp.integrations.gym import AnyText, Spaces, TaskGym
 from symexp.tasks.ops.env import OpsReason
 from symexp.tasks.ops.twin import CallKind
 
@@ -18,9 +18,8 @@ if TYPE_CHECKING:
 class _OpsGym(TaskGym):
     natural_ends = (Status.SOLVED, Status.FINISHED)
 
-    def __init__(self, env: str | None = None, render_mode: str | None = None, **settings: Any) -> None:
-        super().__init__(env, render_mode, **settings)
-        self.observation_space, self.action_space = AnyText(), AnyText()
+    def _spaces(self) -> Spaces:
+        return AnyText(), AnyText()
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
         text, info = super().reset(seed=seed, options=options)

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary
 
 from symexp.core.protocols import Status
-from symexp.integrations.gym import TaskGym, text_space
+from symexp.integrations.gym import Spaces, TaskGym, text_space
 from symexp.tasks.search.config import FixedMaxSat, FixedTree, SearchConfig, SearchInstance
 from symexp.tasks.search.dialogue import describe_answer
 from symexp.tasks.search.env import SearchEnv, refinements
@@ -65,25 +65,21 @@ class HillGym(_SearchGym):
     task = "hill"
     usual_env = "search/hill"
 
-    def __init__(self, env: str | None = None, render_mode: str | None = None, **settings: Any) -> None:
-        super().__init__(env, render_mode, **settings)
-        self.observation_space = text_space(_FIXED_WORDS)
-        self.action_space = Box(LOW, HIGH, shape=(), dtype=np.float64)
+    def _spaces(self) -> Spaces:
+        return text_space(_FIXED_WORDS), Box(LOW, HIGH, shape=(), dtype=np.float64)
 
 
 class TreeGym(_SearchGym):
     task = "tree"
     usual_env = "search/tree"
 
-    def __init__(self, env: str | None = None, render_mode: str | None = None, **settings: Any) -> None:
-        super().__init__(env, render_mode, **settings)
-        self._most_nodes = cast(FixedTree, self._family).most_nodes
-        self.observation_space = text_space(_FIXED_WORDS + _CHARACTERS_A_NODE * self._most_nodes)
-        self.action_space = Discrete(self._most_nodes)
+    def _spaces(self) -> Spaces:
+        most_nodes = cast(FixedTree, self._family).most_nodes
+        return text_space(_FIXED_WORDS + _CHARACTERS_A_NODE * most_nodes), Discrete(most_nodes)
 
     def _choices(self) -> dict[str, Any]:
         brief, answers = cast(TreeBrief, self._seen.brief), self._seen.answers
-        mask = np.zeros(self._most_nodes, np.int8)
+        mask = np.zeros(cast(Discrete, self.action_space).n, np.int8)
         mask[[*brief.neighbours[brief.root], *(node for answer in answers for node in answer.opened)]] = 1
         mask[[answer.query for answer in answers]] = 0
         return {"action_mask": mask}
@@ -93,11 +89,9 @@ class MaxSatGym(_SearchGym):
     task = "maxsat"
     usual_env = "search/maxsat"
 
-    def __init__(self, env: str | None = None, render_mode: str | None = None, **settings: Any) -> None:
-        super().__init__(env, render_mode, **settings)
+    def _spaces(self) -> Spaces:
         most_variables = cast(FixedMaxSat, self._family).variables[1]
-        self.observation_space = text_space(_FIXED_WORDS + most_variables)
-        self.action_space = MultiBinary(most_variables)
+        return text_space(_FIXED_WORDS + most_variables), MultiBinary(most_variables)
 
     def _answer(self, action: Any) -> object:
         """The space fits the family's largest formula, so a smaller one takes the first bits."""
