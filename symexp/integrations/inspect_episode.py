@@ -33,11 +33,12 @@ class InspectEpisode:
     def __init__(self, setup: Mapping[str, Any], answers: Iterable[object] = ()) -> None:
         """`setup` has the `env` and `prompt` settings, `memory`, and the `condition`, `seed` and `world_id`."""
         self.setup, self.answers = setup, list[object]()
-        self.condition = conditions_of(setup["env"])[setup["condition"]]
-        self.task = get_task(self.condition.task)
-        world = self.condition.world(setup["seed"])
-        if world.world_id != setup["world_id"]:
+        conditions, number = conditions_of(setup["env"]), setup["condition"]
+        world = conditions[number].world(setup["seed"]) if number < len(conditions) else None
+        if world is None or world.world_id != setup["world_id"]:
             raise UsageError("its settings now give another world. Use the symexp and the files that it was run with.")
+        self.condition = conditions[number]
+        self.task = get_task(self.condition.task)
         self.prompt = prompt_for_tools(self.task, read_prompt(setup["prompt"], self.task.name))
         memory = {"keep_all": True} if setup["memory"] else None  # a solver owns its history, so none is taken out
         self.rollout = TextRollout(world, self.condition.dialogue(self.prompt, memory))

@@ -112,6 +112,15 @@ def test_a_map_file_is_read_once_for_a_task_and_again_for_the_next(cli, monkeypa
         assert len(reads) == 1
 
 
+def test_a_sample_whose_map_has_left_its_file_is_skipped(cli):
+    assert cli("generate", "-m", "seed=range(2)", "out=maps.jsonl").code == 0
+    evaluated("grid", [None] * 20, env="custom/file", settings={"path": "maps.jsonl"})
+    maps = Path("maps.jsonl")
+    maps.write_text(maps.read_text().splitlines()[0])
+    assert "its settings now give another world" in cli("import", "logs").err
+    assert table("episodes").height == 1
+
+
 def test_the_command_finds_the_task_by_its_entry_point(cli):
     """Its mock counts tokens with a vocabulary from the internet, so a limit on messages ends each sample first."""
     program = Path(sysconfig.get_path("scripts"), "inspect")
