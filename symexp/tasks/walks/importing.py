@@ -91,7 +91,7 @@ def _files(paths: Sequence[Path]) -> list[Path]:
 
 def _episodes(files: Sequence[Path], skipped: _Skipped) -> Iterator[tuple[dict[str, Any], StoredWorld, Scored]]:
     for file in (file for file in files if file.suffix == ".eval"):
-        from symexp.integrations.inspect_logs import read_samples
+        from symexp.integrations.inspect_episode import read_samples
 
         try:
             for columns, episode in read_samples(file, skipped.faults.append):
