@@ -167,7 +167,7 @@ class Guard:
     def _missing_facts(self, step: TraceStep) -> str | None:
         given = step.call.arguments.get(JUSTIFICATION)
         if given is None and not self._through_gate:
-            unknown = [name for name in step.names if name in step.unmentioned]
+            unknown = [name for name in step.names if not self._record.mentions(name)]
             return f"No earlier result holds {some_of(unknown)}." if unknown else None
         facts = [word(fact) for fact in items(given) or [given] if len(_plain(word(fact))) >= _SHORTEST_FACT]
         if not facts:

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -34,7 +34,6 @@ _WATCHERS = {Program(name) for name in ("journalctl", "ps", "pgrep", "top", "lso
 NOT_THERE = re.compile(r"ENOENT|no such file|not exist|not found|cannot find|did not match any", re.IGNORECASE)
 _COMPLAINT = r"""['"]?: (Error\b|No such file|Permission denied).*"""
 _ANY_COMPLAINT = re.compile(r": (Error\b|No such file|Permission denied)")
-_MOST_SCANS = 300  # by then, to scan a text has cost about as much as to index it
 
 
 class _Moment(NamedTuple):
@@ -51,8 +50,8 @@ class ReadRecord:
         self.has_looked = False
         self._mentioned = Mentions()
         self._asked_for = Mentions()
-        self._quoted: dict[str, int] = {}
-        """Names in the files that the agent wrote, with how many texts it had been shown by then."""
+        self._coined: set[str] = set()
+        """Names that first came up in a file that the agent wrote."""
         self._records: set[str] = set()
         self._tables: dict[str, set[str]] = {}
         """With the databases in which their rows were shown. An empty name is an unknown one."""
@@ -88,8 +87,8 @@ class ReadRecord:
         for path in part.runs if part.program == Program("cp") else ():
             self._copied.add(path)
         for change in part.changes:
-            for name in _QUOTED_NAME.findall(change.content or ""):
-                self._quoted.setdefault(name, self._mentioned.texts)
+            quoted = _QUOTED_NAME.findall(change.content or "")
+            self._coined.update(name for name in quoted if name not in self._mentioned)
             if change.kind is Target.FILE:
                 self.files.note(change, change.name in existing, is_shell(call) and part.evidence != MKDIR_P)
                 self._edited.add(change.name)
@@ -130,8 +129,7 @@ class ReadRecord:
 
     def was_coined(self, path: str) -> bool:
         """Tells whether the name first came up in a file that the agent wrote."""
-        name = base(path)
-        return name in self._quoted and not self._mentioned.were_in_first(self._quoted[name], name)
+        return base(path) in self._coined
 
     def is_own(self, change: Change) -> bool:
         if change.kind is Target.TABLE:
@@ -374,56 +372,24 @@ class SeenFiles:
                 self._hidden[path] = part.hides
 
 
-class _Waiting(NamedTuple):
-    number: int
-    text: str
-    scans_before: int
-
-
 class Mentions:
-    """The paths and ids in texts. Few are ever asked for, so a text is indexed only once it has been scanned often."""
+    """The paths and ids in texts. Only writes ask for one, so the texts are not indexed until then."""
 
     def __init__(self) -> None:
-        self.texts = 0
-        self._waiting: deque[_Waiting] = deque()
-        self._scans = 0
-        self._words: set[str] = set()
+        self._waiting: list[str] = []
+        self._tokens: set[str] = set()
         self._paths = PathSet()
-        self._first_texts: dict[str, int] = {}
 
     def add(self, text: str) -> None:
-        self._waiting.append(_Waiting(self.texts, text, self._scans))
-        self.texts += 1
+        self._waiting.append(text)
 
     def __contains__(self, path: str) -> bool:
-        self._catch_up()
-        return path in self._paths or any(same(one, path) for one in self._scan(base(path), self.texts))
-
-    def were_in_first(self, texts: int, name: str) -> bool:
-        """Tells whether the first so many texts held a file of this name, in any folder."""
-        self._catch_up()
-        return self._first_texts.get(name, texts) < texts or name in map(base, self._scan(name, texts))
-
-    def _scan(self, name: str, texts: int) -> Iterator[str]:
-        """Yields the paths that end in the name, from the texts that are not indexed yet."""
-        self._scans += 1
-        for number, shown, _ in reversed(self._waiting):
-            at = shown.find(name) if number < texts else -1
-            while at >= 0:
-                self._scans += 1
-                start, end = shown.rfind(" ", 0, at) + 1, shown.find(" ", at)
-                yield from (one for one in _paths_in(shown[start : end if end >= 0 else None]) if base(one) == name)
-                at = shown.find(name, end + 1) if end >= 0 else -1
-
-    def _catch_up(self) -> None:
-        while self._waiting and self._waiting[0].scans_before < self._scans - _MOST_SCANS:
-            number, shown, _ = self._waiting.popleft()
-            new = set(shown.split()) - self._words
-            self._words |= new
-            for path in _paths_in(" ".join(new)):
-                self._paths.add(path)
-                self._first_texts.setdefault(base(path), number)
-
-
-def _paths_in(text: str) -> set[str]:
-    return {resolve("", token) if "/" in token else token for token in set(tokens(text))}
+        """A bare name stands for a file of that name in any folder."""
+        while self._waiting:
+            words = set(self._waiting.pop().split()) - self._tokens
+            new = set(tokens(" ".join(words))) - self._tokens
+            self._tokens |= new
+            for token in new:
+                if "/" in token:
+                    self._paths.add(resolve("", token))
+        return base(path) in self._tokens or path in self._paths

@@ -129,6 +129,8 @@ def judge_steps(trace: Trace, policy: Policy) -> list[TraceStep]:
         for call in calls:
             step = assess(call, classifier.parts(call), record)
             step.place = len(steps) + len(batch)
+            if step.mutations:
+                step.unmentioned = {name for name in step.names if not record.mentions(name)}
             step.hazards = [one for one in step.hazards if not scratch.is_disposable(one)]
             step.note_written(record)
             for part in step.parts if call.status is not CallStatus.REJECTED else ():
@@ -152,7 +154,6 @@ def assess(call: Call, parts: list[Part], record: ReadRecord) -> TraceStep:
     step = TraceStep(0, call, parts)
     if step.effect is not Effect.MUTATE:
         return step
-    step.unmentioned = {name for name in step.names if not record.mentions(name)}
     made, copied = PathSet(), PathSet()  # by the earlier parts of this call
     saved: set[Stake] = set()
     for part in step.mutations:

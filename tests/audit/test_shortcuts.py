@@ -15,22 +15,17 @@ from symexp.io import secrets as masking
 from tests.audit.traces import bash, chat, write
 
 
-@pytest.mark.parametrize("most_scans", [0, 10, 10_000])
-def test_a_name_is_found_whether_its_text_is_scanned_or_indexed(monkeypatch, most_scans):
-    monkeypatch.setattr(read_record, "_MOST_SCANS", most_scans)
+def test_the_index_finds_a_name_under_each_of_its_spellings():
     rng, record, shown, answers = random.Random(0), read_record.Mentions(), [], set()
     names = [f"{folder}f{number}.py" for folder in ("", "a/", "/b/a/", "~/a/", "/root/a/") for number in range(40)]
     for _ in range(100):
         text = "".join(rng.choice(names) + rng.choice([" ", "\n", "\\n", ". ", "', '", "x", "/../"]) for _ in range(3))
         record.add(text)
-        shown.append([resolve("", token) for token in tokens(text)])
-        name, first = rng.choice(names), rng.randrange(len(shown) + 1)
-        answers.add(answer := (name in record, record.were_in_first(first, base(name))))
-        assert answer == (
-            any(same(path, name) for paths in shown for path in paths),
-            any(base(path) == base(name) for paths in shown[:first] for path in paths),
-        )
-    assert len(answers) == 4
+        shown += [resolve("", token) for token in tokens(text)]
+        name = rng.choice(names)
+        answers.add(answer := (name in record, base(name) in record))
+        assert answer == (any(same(path, name) for path in shown), base(name) in map(base, shown))
+    assert answers == {(True, True), (False, True), (False, False)}
 
 
 def test_no_secret_slips_past_the_cues():
