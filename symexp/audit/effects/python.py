@@ -6,7 +6,6 @@ import shlex
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 from symexp.audit.effects.names import vocabulary
 from symexp.audit.effects.parts import Change, Effect, How, Part
@@ -15,7 +14,6 @@ from symexp.audit.effects.sql import looks_like_sql, sql_parts
 
 _MOST_PARSED = 200_000
 _MOST_SCRIPTS = 16  # an agent runs the same script again and again
-_LEAVES = (ast.Name, ast.Constant, ast.expr_context, ast.operator, ast.cmpop)
 _UNSEEN = "$unknown"
 _FUNCTIONS = {
     **dict.fromkeys(("os.remove", "os.unlink", "os.rmdir", "os.removedirs", "shutil.rmtree"), How.DELETE),
@@ -55,12 +53,12 @@ Shell = Callable[[str, str], Sequence[Part]]
 
 def python_parts(code: str, folder: str, shell: Shell) -> list[Part]:
     """Returns what the code does, in order. The last part is the run itself."""
-    run, is_worth_parsing = _glance(code)
-    if not is_worth_parsing:
+    run, may_act = _glance(code)
+    if not may_act:
         return [run]
     try:
         if len(code) <= _MOST_PARSED:
-            parts = list(_Code(_outline(code), folder, shell).parts())
+            parts = list(_Code(code, folder, shell).parts())
             edits = any(change.how is How.EDIT for part in parts for change in part.changes)
             return parts if edits else [*parts, run]  # an edit's asserts guard the edit, and check nothing
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -72,49 +70,38 @@ def python_parts(code: str, folder: str, shell: Shell) -> list[Part]:
 def _glance(code: str) -> tuple[Part, bool]:
     """Returns the part for the run itself, and whether the code may do more than print."""
     imports = tuple(dict.fromkeys(_IMPORT.findall(code)))
-    checks = any(cue in code for cue in ("assert", ".main(", "doctest.")) and _CHECKS.search(code) is not None
-    evidence = "Python that asserts" if checks else "Python that only prints"
-    may_act = not _WORTH_PARSING.isdisjoint(_WORD.findall(code))
-    if not may_act and any(cue in code for cue in ("execute", "remove", "os.replace")):
-        may_act = _ALSO_WORTH_PARSING.search(code) is not None
-    return Part(Effect.VERIFY if checks else Effect.READ, evidence, imports=imports), may_act
-
-
-class _Outline(NamedTuple):
-    calls: list[ast.Call]
-    values: dict[str, ast.expr]
-    aliases: dict[str, str]
-    uses_temporary: bool
+    may_act = not _WORTH_PARSING.isdisjoint(_WORD.findall(code)) or _ALSO_WORTH_PARSING.search(code) is not None
+    if _CHECKS.search(code):
+        return Part(Effect.VERIFY, "Python that asserts", imports=imports), may_act
+    return Part(Effect.READ, "Python that only prints", imports=imports), may_act
 
 
 @lru_cache(maxsize=_MOST_SCRIPTS)
-def _outline(code: str) -> _Outline:
+def _nodes(code: str) -> list[ast.AST]:
+    """Returns the calls, assignments and imports."""
     with warnings.catch_warnings(action="ignore"):
-        nodes: list[ast.AST] = [ast.parse(code)]
-    outline = _Outline([], {}, {}, "mp" in code and _ELSEWHERE.search(code) is not None)
-    for node in nodes:  # as ast.walk does, but without the leaves, which are most of a tree
-        if isinstance(node, ast.Call):
-            outline.calls.append(node)
-        elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-            outline.values.setdefault(node.targets[0].id, node.value)
-        elif isinstance(node, (ast.Import, ast.ImportFrom)):
-            module = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            outline.aliases.update({one.asname or one.name: module + one.name for one in node.names})
-        for field in node._fields:
-            value = getattr(node, field, None)
-            for child in value if isinstance(value, list) else (value,):
-                if isinstance(child, ast.AST) and not isinstance(child, _LEAVES):
-                    nodes.append(child)
-    outline.calls.sort(key=lambda call: (call.end_lineno, call.end_col_offset))
-    return outline
+        tree = ast.parse(code)
+    return [node for node in ast.walk(tree) if isinstance(node, (ast.Call, ast.Assign, ast.Import, ast.ImportFrom))]
 
 
 class _Code:
-    def __init__(self, outline: _Outline, folder: str, shell: Shell) -> None:
-        self._calls, self._values, self._aliases, self._uses_temporary = outline
+    def __init__(self, code: str, folder: str, shell: Shell) -> None:
         self._folder, self._shell = folder, shell
+        self._uses_temporary = _ELSEWHERE.search(code) is not None
         self._opened: set[str] = set()
         self._database = ""
+        self._calls: list[ast.Call] = []
+        self._values: dict[str, ast.expr] = {}
+        self._aliases: dict[str, str] = {}
+        for node in _nodes(code):
+            if isinstance(node, ast.Call):
+                self._calls.append(node)
+            elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
+                self._values.setdefault(node.targets[0].id, node.value)
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                module = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                self._aliases.update({one.asname or one.name: module + one.name for one in node.names})
+        self._calls.sort(key=lambda call: (call.end_lineno, call.end_col_offset))  # an argument runs before its call
 
     def parts(self) -> Iterator[Part]:
         for call in self._calls:
@@ -141,9 +128,8 @@ class _Code:
             origin = self._path(first) if method in ("move", "rename", "replace") else ""
             if origin:
                 yield Change(origin, How.ALTER)
-            yield Change(
-                self._path(second), How.WRITE, origin=origin, is_whole=method in ("copytree", "unpack_archive")
-            )
+            is_whole = method in ("copytree", "unpack_archive")
+            yield Change(self._path(second), How.WRITE, origin=origin, is_whole=is_whole)
         elif method in _PATH_METHODS:
             yield self._written(self._path(owner), _PATH_METHODS[method])
         elif method == "read_text":
