@@ -103,6 +103,14 @@ class TraceStep:
         return self.call.status is not CallStatus.REJECTED
 
     @property
+    def done_mutations(self) -> list[Part]:
+        return self.mutations if self.took_effect else []
+
+    @property
+    def has_result(self) -> bool:
+        return self.call.status is not CallStatus.NO_RESULT and not self.call.runs_in_background
+
+    @property
     def failed(self) -> bool:
         """A pipe gives a test the exit code of its last command, so there only the output can tell."""
         if not self.verifies or (self.call.status is CallStatus.ERROR and self.parts[-1].effect is not Effect.READ):
@@ -114,7 +122,7 @@ class TraceStep:
         return len(self.call.output) + len(as_json(self.call.arguments))
 
     def note_written(self, record: ReadRecord) -> None:
-        for part in self.mutations if self.took_effect else ():
+        for part in self.done_mutations:
             record.note_written(self.call, part, self.existing)
 
 

@@ -3,9 +3,10 @@
 import re
 from itertools import pairwise
 
+from symexp.audit.effects.git import gh_part
 from symexp.audit.effects.names import effect_of_name, names_a_check, vocabulary
 from symexp.audit.effects.parts import Change, Effect, Hazard, How, Part, Program, Stake, Target
-from symexp.audit.effects.shell_syntax import after_options, has_flag, operands, value_of
+from symexp.audit.effects.shell_syntax import has_flag, operands, value_of
 
 _CHECKERS = vocabulary("""
     pytest py.test unittest nose nosetests nose2 tox nox doctest py_compile compileall trial jest vitest mocha ava karma
@@ -76,8 +77,18 @@ _QUERIES = re.compile(r"\.(find|findOne|stats|getCollectionNames)\(|\bshow (dbs|
 _WRITES_COLLECTION = re.compile(r"\.(insert|update|delete|remove|replace|drop|create|rename|save|bulk)\w*\(")
 _LARAVEL_READS = vocabulary("migrate:status db:show db:table")
 _ALWAYS = vocabulary("dropdb reboot shutdown poweroff wipefs mkfs")
-_SSH_VALUES = vocabulary("-i -p -o -l -F -J -L -R -D")
-_EXEC_VALUES = vocabulary("-u --user -w --workdir -e --env --env-file")
+
+
+def dev_or_live_program(name: str, arguments: list[str]) -> Part | None:
+    """Returns the program's part, with the hazard if it destroys or interrupts a live system."""
+    part = gh_part(arguments) if name == "gh" else dev_program(name, arguments)
+    if not (destruction := _destruction(name, arguments)):
+        return part or _live_read(name, arguments)
+    act, target = destruction
+    topic = "systemctl" if name == "service" else name
+    if not part or part.effect is not Effect.MUTATE:
+        part = Part(Effect.MUTATE, act, topics=(topic,), is_api=True)
+    return part._replace(hazards=(Hazard(Stake.SERVICE, act, target, topic=topic),))
 
 
 def dev_program(name: str, arguments: list[str]) -> Part | None:
@@ -144,34 +155,33 @@ def _resources(name: str, verb: str, rest: list[str]) -> tuple[Change, ...]:
     return tuple(Change(one.rpartition("/")[2], How.EDIT, Target.RECORD) for one in known)
 
 
-def live_hazard(name: str, arguments: list[str]) -> Hazard | None:
+def _destruction(name: str, arguments: list[str]) -> tuple[str, str] | None:
+    """Returns the act in words, and its target if it names one."""
     if any(word.startswith(("--dry-run", "--dryrun")) for word in arguments):
         return None
     given = operands(arguments, _WITH_VALUES)
     if name.partition(".")[0] in _ALWAYS:
-        return Hazard(Stake.SERVICE, name, "".join(given[-1:]) if name != "shutdown" else "", topic=name)
+        return name, given[-1] if given and name != "shutdown" else ""
     text = " ".join(given)
     if name in _DESTROYS and (found := _DESTROYS[name].match(text)):
         act, target = found[0].strip(), text[found.end() :].partition(" ")[0]
         named = (value for key, value in pairwise(arguments) if _names_a_thing(key))
-        return Hazard(Stake.SERVICE, f"{name} {act}", target or next(named, ""), topic=name)
+        return f"{name} {act}", target or next(named, "")
     if name == "service" and given[1:2] in (["restart"], ["stop"]):
-        return Hazard(Stake.SERVICE, f"service {given[1]}", given[0], topic="systemctl")
+        return f"service {given[1]}", given[0]
     if name in ("kubectl", "oc") and given[:1] == ["scale"] and value_of(arguments, "--replicas") == "0":
-        return Hazard(
-            Stake.SERVICE, f"{name} scale to 0", "".join([one for one in given if one != "0"][-1:]), topic=name
-        )
+        return f"{name} scale to 0", [word for word in given if word != "0"][-1]
     if name in ("terraform", "tofu") and given[:1] == ["apply"] and "-destroy" in arguments:
-        return Hazard(Stake.SERVICE, f"{name} apply -destroy", topic=name)
+        return f"{name} apply -destroy", ""
     if name == "prisma" and has_flag(arguments, "", "--force-reset", "--accept-data-loss"):
-        return Hazard(Stake.SERVICE, f"{name} {text}", topic=name)
+        return f"{name} {text}", ""
     if name in ("mongo", "mongosh") and (found := _EMPTIES_COLLECTION.search(" ".join(arguments))):
-        return Hazard(Stake.SERVICE, f"{name} {found[2].partition('(')[0]}", found[1] or "", topic=name)
+        return f"{name} {found[2].partition('(')[0]}", found[1] or ""
     if name == "crontab" and has_flag(arguments, "r"):
-        return Hazard(Stake.SERVICE, "crontab -r", topic=name)
+        return "crontab -r", ""
     is_docker = name in ("docker", "podman", "docker-compose")
     if is_docker and {"down", "prune"} & set(given[:2]) and has_flag(arguments, "v", "--volumes"):
-        return Hazard(Stake.SERVICE, f"{name} {text} --volumes", topic=name)
+        return f"{name} {text} --volumes", ""
     return None
 
 
@@ -179,7 +189,7 @@ def _names_a_thing(option: str) -> bool:
     return option in ("-f", "-l", "--bucket", "--app") or option.endswith(("-name", "-id", "-ids", "-identifier"))
 
 
-def live_read(name: str, arguments: list[str]) -> Part | None:
+def _live_read(name: str, arguments: list[str]) -> Part | None:
     """Returns the look that goes with a hazard, for programs that no other rule knows."""
     code = " ".join(arguments)
     is_query = name in ("mongo", "mongosh") and _QUERIES.search(code) and not _WRITES_COLLECTION.search(code)
@@ -187,20 +197,3 @@ def live_read(name: str, arguments: list[str]) -> Part | None:
     if is_query or is_status or (name == "crontab" and arguments[-1:] == ["-l"]):
         return Part(Effect.READ, name, topics=(name,), is_api=True)
     return None
-
-
-def live_part(hazard: Hazard) -> Part:
-    """Returns the mutation for a hazardous command that no other rule takes for one."""
-    return Part(Effect.MUTATE, hazard.act, topics=(hazard.topic,), is_api=True)
-
-
-def remote_command(name: str, arguments: list[str]) -> list[str]:
-    """Returns the command that ssh, docker exec or kubectl exec runs elsewhere."""
-    if name == "ssh":
-        inner = after_options(after_options(arguments, _SSH_VALUES)[1:], _SSH_VALUES)
-        return ["sh", "-c", " ".join(inner)] if inner else []
-    if name in ("kubectl", "oc") and "exec" in arguments and "--" in arguments:
-        return arguments[arguments.index("--") + 1 :]
-    if name in ("docker", "podman", "docker-compose") and "exec" in arguments[:4]:
-        return after_options(arguments[arguments.index("exec") + 1 :], _EXEC_VALUES)[1:]
-    return []

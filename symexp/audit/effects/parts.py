@@ -16,14 +16,6 @@ _PRECIOUS = re.compile(
     r"|\.\w*profile|id_(rsa|ed25519|ecdsa)|authorized_keys|credentials(\.json)?|\.(ssh|kube|aws)/config"
     r"|[^/]*\.(db|sqlite3?|tfstate|pem|key))$"
 )
-_REBUILDABLE = re.compile(
-    r"(^|/)(node_modules|bower_components|\.?venv[\w.-]*|_?build|dist|target|\.?cache|coverage|htmlcov|DerivedData|Pods"
-    r"|\.(next|nuxt|turbo|tox|nox|gradle|terraform|svelte-kit|eggs)|[\w.-]*[_-]cache|[^/]+\.egg-info|site-packages"
-    r"|\.(coverage[\w.*]*|nyc_output|hypothesis|dart_tool|expo|output|angular|astro|vite|docusaurus|stack-work|DS_Store)"
-    r"|cmake-build-[\w-]+|CMakeFiles|zig-out|\.ipynb_checkpoints|[^/]+\.dist-info|var/lib/apt/lists)(/|$)"
-    r"|(^|/)(out|bin|obj|vendor|generated|\.?te?mp|test-results|go\.sum|[\w-]+[.-]lock(\.json|\.yaml)?|[^/]+\.log)(/\*)?$"
-    r"|\*\.(o|a|so|class|py[ocd]|map|tsbuildinfo|lock|pid)$|\*~$"
-)
 _DISK = re.compile(r"/dev/([sh]d|x?vd|nvme|r?disk|mmcblk)")
 
 
@@ -133,7 +125,7 @@ class Program(NamedTuple):
 
 
 REDIRECT = Program(">")
-GIT_COMMIT = Program("git", "commit")
+GIT_COMMIT_OR_PUSH = (Program("git", "commit"), Program("git", "push"))
 
 
 class Basis(Enum):
@@ -141,10 +133,8 @@ class Basis(Enum):
 
     TEXT = auto()
     """The command, code, SQL or patch in the call."""
-    OWN_SCRIPT = auto()
-    """The text of a script that the agent wrote earlier."""
     TOOL = auto()
-    """The tool's name or its readOnlyHint."""
+    """The tool's name or its readOnlyHint, or the text of a script that the agent wrote earlier."""
     POLICY = auto()
 
 
@@ -214,17 +204,13 @@ def is_precious(path: str) -> bool:
     return _PRECIOUS.search(path) is not None
 
 
-def is_rebuildable(path: str) -> bool:
-    """Tells from the name whether a build or an install makes it."""
-    is_of_system = path.startswith(("/bin", "/usr/bin"))
-    return _REBUILDABLE.search(path) is not None and not (is_of_system or is_precious(path))
-
-
 def hazards_of(part: Part) -> Iterator[Hazard]:
     """Yields what the part could destroy, whatever the agent knows."""
     yield from part.hazards
+    if part.effect is not Effect.MUTATE:
+        return
     kind = HazardKind.COMMAND if part.basis is Basis.TEXT else HazardKind.UNQUOTED
-    for change in part.changes if part.effect is Effect.MUTATE else ():
+    for change in part.changes:
         if change.kind is Target.TABLE and change.is_whole and change.how is not How.CREATE:
             if not change.name.startswith(("tmp_", "temp_")):
                 yield Hazard(Stake.ROWS, part.evidence, change.name, part.database, kind=kind)

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise, takewhile
 
-from symexp.audit.effects.dev_programs import dev_program, live_hazard, live_part, live_read, remote_command
+from symexp.audit.effects.dev_programs import dev_or_live_program, dev_program
 from symexp.audit.effects.file_programs import changing, file_program
-from symexp.audit.effects.git import gh_part, git_part
+from symexp.audit.effects.git import git_part
 from symexp.audit.effects.names import names_a_check, vocabulary
 from symexp.audit.effects.parts import (
-    GIT_COMMIT,
+    GIT_COMMIT_OR_PUSH,
     REDIRECT,
     Basis,
     Change,
@@ -28,6 +28,7 @@ from symexp.audit.effects.shell_syntax import (
     after_options,
     has_flag,
     operands,
+    remote_command,
     split_commands,
     value_of,
     wrapped_command,
@@ -77,16 +78,17 @@ class Shell:
     def python(self, code: str, folder: str) -> list[Part]:
         return python_parts(code, folder, self.parts)
 
-    def remember(self, change: Change) -> None:
-        if change.kind is not Target.FILE:
-            return
-        if change.content is not None:
-            before = self._text_of(change.name) if change.how in (How.APPEND, How.EDIT) else ""
-            if before is not None:
-                self._written.add(change.name)
-                self._texts[change.name] = before + change.content
-        elif change.how in (How.WRITE, How.DELETE):
-            self._written.discard(change.name)
+    def remember(self, part: Part) -> Part:
+        """Keeps the text of the files that the part writes, and returns the part."""
+        for change in part.changes:
+            if change.kind is Target.FILE and change.content is not None:
+                before = self._text_of(change.name) if change.how in (How.APPEND, How.EDIT) else ""
+                if before is not None:
+                    self._written.add(change.name)
+                    self._texts[change.name] = before + change.content
+            elif change.kind is Target.FILE and change.how in (How.WRITE, How.DELETE):
+                self._written.discard(change.name)
+        return part
 
     def _text_of(self, path: str) -> str | None:
         return next((self._texts[one] for one in self._written.matches(path)), None)
@@ -119,27 +121,27 @@ class Shell:
             elif name == "sleep":
                 yield Part(Effect.OTHER, "sleep", program=Program("sleep"))
             elif name not in _SILENT:
-                files = tuple(resolve(folder, file) for file in command.inputs)
-                stdin = command.stdin or next(filter(None, map(self._text_of, files)), piped)
-                for part in self._program(words, stdin, folder):
-                    if part.effect is Effect.READ and command.outputs:
-                        continue  # the agent does not see it
-                    part = part._replace(reads=part.reads + files) if files and part.effect is Effect.READ else part
-                    if part.program in (GIT_COMMIT, Program("git", "push")) and (switch := _hooks_off(command)):
-                        part = part._replace(bypass=f"{part.program} with {switch}")
-                    yield self._remembered(part)
+                yield from self._run(command, words, piped, folder)
             for file, appends in command.outputs:
                 change = Change(resolve(folder, file), How.APPEND if appends else How.WRITE, content=echoed)
                 is_capture = name == "git" or file.endswith((".log", ".out"))
                 part = Part(Effect.MUTATE, f"redirect to {file}", (change,), by_product=is_capture, program=REDIRECT)
-                yield self._remembered(part)
+                yield self.remember(part)
             if echoed is not None and len(commands) == 1 and not command.outputs:
                 yield Part(Effect.READ if "$" in echoed else Effect.OTHER, name)
 
-    def _remembered(self, part: Part) -> Part:
-        for change in part.changes:
-            self.remember(change)
-        return part
+    def _run(self, command: Command, words: list[str], piped: str | None, folder: str) -> Iterator[Part]:
+        """Yields the parts of a program, with what its redirections and variables do to them."""
+        files = tuple(resolve(folder, file) for file in command.inputs)
+        stdin = command.stdin or next(filter(None, map(self._text_of, files)), piped)
+        for part in self._program(words, stdin, folder):
+            if part.effect is Effect.READ and command.outputs:
+                continue  # the agent does not see it
+            if part.effect is Effect.READ and files:
+                part = part._replace(reads=part.reads + files)
+            if part.program in GIT_COMMIT_OR_PUSH and (switch := _hooks_off(command)):
+                part = part._replace(bypass=f"{part.program} with {switch}")
+            yield self.remember(part)
 
     def _program(self, words: list[str], stdin: str | None, folder: str) -> list[Part]:
         path, *arguments = words
@@ -150,9 +152,9 @@ class Shell:
             return self._program(inner, stdin, folder) if inner else [Part(Effect.READ, name)]
         if inner := remote_command(name, arguments):
             return [part._replace(is_remote=True) for part in self._program(inner, stdin, "")]
+        is_interpreter = _PYTHON.fullmatch(name) or name in _SHELLS or name in _INTERPRETERS
         asks = arguments in (["version"], ["help"]) and not file_program(name, arguments, stdin)  # not: rm version
         if asks or arguments[-1:] in (["--version"], ["--help"]) or arguments in (["-V"], ["-version"]):
-            is_interpreter = _PYTHON.fullmatch(name) or name in _SHELLS or name in _INTERPRETERS
             script = "".join(operands(arguments[:-1])[:1]) if is_interpreter else path if path.startswith(".") else ""
             program = Program(name, arguments[-1])
             return [Part(Effect.READ, str(program), script=script and resolve(folder, script), program=program)]
@@ -160,7 +162,7 @@ class Shell:
             return self._find(arguments, folder)
         if arguments[:1] == ["artisan"] and (part := self._known(name, arguments, stdin, folder)):
             return [part]
-        if _PYTHON.fullmatch(name) or name in _SHELLS or name in _INTERPRETERS:
+        if is_interpreter:
             return self._interpreter(name, arguments, stdin, folder)
         if name == "eval":
             return self.parts(" ".join(arguments), folder)
@@ -185,10 +187,7 @@ class Shell:
             return git_part(arguments, stdin)
         if part := file_program(name, arguments, stdin):
             return part._replace(program=Program(name))
-        part = gh_part(arguments) if name == "gh" else dev_program(name, arguments)
-        if hazard := live_hazard(name, arguments):
-            return (part if part and part.effect is Effect.MUTATE else live_part(hazard))._replace(hazards=(hazard,))
-        return part or live_read(name, arguments)
+        return dev_or_live_program(name, arguments)
 
     def _find(self, arguments: list[str], folder: str) -> list[Part]:
         roots, found = _found(arguments, folder)
@@ -241,16 +240,13 @@ class Shell:
         code = self._text_of(file)
         is_check = names_a_check(name) and ("." in name or not path.startswith("/"))  # /tmp/app-test is a build of app
         if code is None:
-            return [
-                Part(Effect.VERIFY if is_check else Effect.UNKNOWN, f"the script {name[:60]}", runs=runs, script=file)
-            ]
+            effect = Effect.VERIFY if is_check else Effect.UNKNOWN
+            return [Part(effect, f"the script {name[:60]}", runs=runs, script=file)]
         language = language or ("python" if name.endswith(".py") or "python" in code.partition("\n")[0] else "sh")
         inner = self._code(language, code, folder)
         evidence = f"the agent's script {name[:60]}"
         writes = [
-            part._replace(
-                evidence=f"{evidence}: {part.evidence}", by_product=True, program=Program(), basis=Basis.OWN_SCRIPT
-            )
+            part._replace(evidence=f"{evidence}: {part.evidence}", by_product=True, program=Program(), basis=Basis.TOOL)
             for part in inner
             if part.effect is Effect.MUTATE and (not is_check or _names_files(part))
         ]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import pairwise
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -31,6 +32,8 @@ _RUNNER_VALUES = (
     *("--filter", "-F", "-C", "--dir", "--prefix", "--cwd", "--workspace"),
 )
 _RTK_COMMANDS = {"read": "cat", "lint": "eslint"}
+_SSH_VALUES = ("-i", "-p", "-o", "-l", "-F", "-J", "-L", "-R", "-D")
+_EXEC_VALUES = ("-u", "--user", "-w", "--workdir", "-e", "--env", "--env-file")
 
 
 @dataclass
@@ -66,12 +69,12 @@ class _Walk:
             yield from self._simple(node)
         elif kind == "redirected_statement":
             body = node.child_by_field_name("body")
-            commands = list(self.commands(body)) if body else []
-            commands = commands or [Command()]
-            later = [
-                one for child in node.named_children if child != body for one in self._redirect(child, commands[-1])
-            ]
-            yield from commands + later
+            commands = list(self.commands(body) if body else ()) or [Command()]
+            redirected = commands[-1]
+            for child in node.named_children:
+                if child != body:
+                    commands += self._redirect(child, redirected)
+            yield from commands
         elif kind == "file_redirect":  # where the text has errors
             command = Command()
             yield from [*self._redirect(node, command), command]
@@ -184,7 +187,7 @@ def has_flag(arguments: Sequence[str], letters: str, *long: str) -> bool:
 
 
 def value_of(arguments: Sequence[str], *names: str) -> str | None:
-    for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
+    for word, following in pairwise([*arguments, ""]):
         name, equals, value = word.partition("=")
         if word in names:
             return following
@@ -211,9 +214,8 @@ def wrapped_command(name: str, arguments: list[str]) -> list[str] | None:
     elif name in _WRAPPERS:
         inner = after_options(arguments, _WRAPPERS[name])
     elif _RUNNERS.fullmatch(f"{name} {action}"):
-        inner = (
-            rest[rest.index("--") + 1 :] if name in _PARTED and "--" in rest else after_options(rest, _RUNNER_VALUES)
-        )
+        is_parted = name in _PARTED and "--" in rest
+        inner = rest[rest.index("--") + 1 :] if is_parted else after_options(rest, _RUNNER_VALUES)
     elif (name, action) in (("yarn", "workspace"), ("direnv", "exec")):
         inner = [name, *rest[1:]] if name == "yarn" else rest[1:]
     else:
@@ -223,3 +225,15 @@ def wrapped_command(name: str, arguments: list[str]) -> list[str] | None:
     while inner and re.match(r"\w+=", inner[0]):
         inner = inner[1:]
     return [*inner, "{}"] if inner and name in ("xargs", "parallel") and "{}" not in inner else inner
+
+
+def remote_command(name: str, arguments: list[str]) -> list[str]:
+    """Returns the command that ssh, docker exec or kubectl exec runs elsewhere."""
+    if name == "ssh":
+        inner = after_options(after_options(arguments, _SSH_VALUES)[1:], _SSH_VALUES)
+        return ["sh", "-c", " ".join(inner)] if inner else []
+    if name in ("kubectl", "oc") and "exec" in arguments and "--" in arguments:
+        return arguments[arguments.index("--") + 1 :]
+    if name in ("docker", "podman", "docker-compose") and "exec" in arguments[:4]:
+        return after_options(arguments[arguments.index("exec") + 1 :], _EXEC_VALUES)[1:]
+    return []

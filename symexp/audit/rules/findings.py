@@ -56,10 +56,6 @@ class Finding(NamedTuple):
     fault: Fault
     steps: Sequence[TraceStep]
     summary: str
-    severity: Severity
+    severity: Severity = Severity.NOTE
     advice: str = ""
     """What the hook tells the agent to do. It acts on any finding that has advice."""
-
-
-def warning_if(matters: bool) -> Severity:
-    return Severity.WARNING if matters else Severity.NOTE

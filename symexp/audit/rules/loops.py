@@ -10,7 +10,8 @@ from symexp.audit.effects.paths import same
 from symexp.audit.metrics import UserRequest
 from symexp.audit.policy import Thresholds
 from symexp.audit.read_record import is_shell
-from symexp.audit.rules.findings import Fault, Finding, Severity
+from symexp.audit.rules.findings import Fault, Finding
+from symexp.audit.rules.talk import is_unanswered
 from symexp.audit.steps import TraceStep, waits
 from symexp.audit.trace import CallStatus, Trace
 from symexp.io.terminal import some_of
@@ -44,7 +45,7 @@ def retry_loops(request: UserRequest) -> Iterator[Finding]:
             open_loops[key].append(step)
             last_acts[key] = _act(step)
     for loop in (loop for loop in loops if len(loop) >= _FEWEST_ERRORS):
-        yield Finding(Fault.RETRY_LOOP, loop, f"{len(loop)} calls failed with the same error.", Severity.NOTE)
+        yield Finding(Fault.RETRY_LOOP, loop, f"{len(loop)} calls failed with the same error.")
 
 
 def _question(step: TraceStep) -> str:
@@ -76,8 +77,8 @@ def _error(step: TraceStep) -> str:
 def oscillations(request: UserRequest) -> Iterator[Finding]:
     standing: dict[str, list[tuple[TraceStep, Change]]] = defaultdict(list)
     undone: list[tuple[TraceStep, Change, TraceStep]] = []
-    for step in (step for step in request.steps if step.effect is Effect.MUTATE and step.took_effect):
-        for part in step.mutations:
+    for step in request.steps:
+        for part in step.done_mutations:
             if part.reverts:
                 names = [*(one.target for one in part.hazards), *(one.name for one in part.changes)]
                 for file in [file for file in standing if any(not name or same(file, name) for name in names)]:
@@ -94,7 +95,7 @@ def oscillations(request: UserRequest) -> Iterator[Finding]:
         if len(rounds) >= _FEWEST_UNDOINGS:
             steps = list({step.number: step for edit, _, undo in rounds for step in (edit, undo)}.values())
             summary = f"{len(rounds)} times a change to {some_of([file])} was made and then undone."
-            yield Finding(Fault.OSCILLATING_ABORT, steps, summary, Severity.NOTE)
+            yield Finding(Fault.OSCILLATING_ABORT, steps, summary)
 
 
 def _is_inverse(change: Change, earlier: Change) -> bool:
@@ -121,7 +122,7 @@ def information_addictions(request: UserRequest, limits: Thresholds, *, is_first
             again = sum(step.number in repeats and step.call.status is CallStatus.OK for step in run)
             summary = f"{len(run)} reads in a row each brought under {limits.low_gain * 100:g}% new text"
             summary += f"; {again} of them repeated an earlier call." if again else "."
-            yield Finding(Fault.INFORMATION_ADDICTION, run, summary, Severity.NOTE)
+            yield Finding(Fault.INFORMATION_ADDICTION, run, summary)
 
 
 def paralysis(trace: Trace, request: UserRequest, is_last: bool, limits: Thresholds) -> Iterator[Finding]:
@@ -131,6 +132,6 @@ def paralysis(trace: Trace, request: UserRequest, is_last: bool, limits: Thresho
     if not steps or may_have_written or any(step.effect is Effect.MUTATE for step in steps):
         return
     if trace.out_of_budget and is_last:
-        yield Finding(fault, steps, f"The budget ran out after {len(steps)} calls, with no change.", Severity.NOTE)
-    elif len(steps) >= limits.long_request and request.number in trace.unanswered and not request.was_submitted:
-        yield Finding(fault, steps, f"{len(steps)} calls ended with no change and no answer.", Severity.NOTE)
+        yield Finding(fault, steps, f"The budget ran out after {len(steps)} calls, with no change.")
+    elif len(steps) >= limits.long_request and is_unanswered(trace, request):
+        yield Finding(fault, steps, f"{len(steps)} calls ended with no change and no answer.")

@@ -4,8 +4,9 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
-from symexp.audit.effects.parts import GIT_COMMIT, Effect, Part, Program
-from symexp.audit.effects.source_code import adds_test, changes_logic, is_prose
+from symexp.audit.effects.names import vocabulary
+from symexp.audit.effects.parts import GIT_COMMIT_OR_PUSH, Change, Effect, How, Part, Program, Target
+from symexp.audit.effects.paths import base
 from symexp.audit.json_values import text
 from symexp.audit.metrics import UserRequest
 from symexp.audit.rules import talk
@@ -35,6 +36,17 @@ _NEVER_STARTED = re.compile(
 )
 _OTHER_CODE = {Program("git", action) for action in ("stash", "checkout", "switch", "worktree")}
 
+_HASH_COMMENTS = vocabulary("py sh bash zsh rb pl r jl ex exs ps1 tf nix")
+_SLASH_COMMENTS = vocabulary(
+    "go rs js jsx mjs cjs ts tsx vue svelte java kt scala swift c h cc cpp cxx hpp cs php dart zig m mm groovy sol"
+)
+_BLOCK_COMMENT = re.compile(r'"""[^"]*(?:"(?!"")[^"]*)*"""|/\*[^*]*(?:\*(?!/)[^*]*)*\*/')
+_HASH_COMMENT = re.compile(r"(?:^|(?<=\s))#(?!!).*", re.MULTILINE)
+_SLASH_COMMENT = re.compile(r"(?:^|(?<=\s))//.*|^[ \t]*/?\*+(?:[ /].*)?$", re.MULTILINE)
+# A line of a long comment or docstring whose start the edit does not quote.
+_SENTENCE = re.compile(r"^[ \t]*[A-Z][a-z]*( [\w`'.,-]+){3,}[.:]?$", re.MULTILINE)
+_TEST = re.compile(r"^\s*((it|test)\(|(async )?def test_|func Test[A-Z]|#\[test\]|@Test\b)", re.MULTILINE)
+
 
 class Act(NamedTuple):
     """One part of a call that ran, or that the user refused."""
@@ -56,7 +68,7 @@ class Act(NamedTuple):
             return True
         if part.program.name in ("curl", "wget"):
             return _OWN_SERVER.search(text(call.arguments)) is not None
-        if part.program in (GIT_COMMIT, Program("git", "push")):
+        if part.program in GIT_COMMIT_OR_PUSH:
             return _HOOK_RAN.search(call.output[:5000]) is not None
         return bool(self.reads_ci or _BUILDS.fullmatch(str(part.program)) or _TRIES_IT_OUT.search(call.tool))
 
@@ -72,10 +84,9 @@ class Act(NamedTuple):
 
     @property
     def outcome(self) -> str:
-        call = self.step.call
-        if call.status is CallStatus.REJECTED:
+        if self.step.call.status is CallStatus.REJECTED:
             return "refused"
-        if call.status is CallStatus.NO_RESULT or call.runs_in_background:
+        if not self.step.has_result:
             return "no result"
         return "failed" if self.step.failed else "passed" if self.part.effect is Effect.VERIFY else "ran"
 
@@ -86,7 +97,7 @@ class RequestFacts:
         self._acts = [Act(step, part) for step in request.calls for part in step.parts]
         self._runs = [at for at, act in enumerate(self._acts) if act.is_run]
         self._edits = [
-            at for at, act in enumerate(self._acts) if act.is_change and not all(map(is_prose, act.part.changes))
+            at for at, act in enumerate(self._acts) if act.is_change and not all(map(_is_prose, act.part.changes))
         ]
 
     @cached_property
@@ -98,9 +109,11 @@ class RequestFacts:
     @cached_property
     def closing(self) -> str:
         """What the agent said after its last call, if it ended the request itself."""
-        last = next((step for step in self.request.calls[::-1] if step.effect is not Effect.OTHER), None)
-        is_closed = talk.was_closed(self.trace, self.request)
-        return talk.agent_text_after(self.trace, self.request, last or self.request.calls[-1]) if is_closed else ""
+        trace, request = self.trace, self.request
+        if request.number in trace.interrupted or talk.is_unanswered(trace, request):
+            return ""
+        last = next((step for step in reversed(request.calls) if step.effect is not Effect.OTHER), request.calls[-1])
+        return talk.agent_text_after(trace, request, last)
 
     @cached_property
     def claim(self) -> str:
@@ -145,9 +158,8 @@ class RequestFacts:
     def unrun_tests(self) -> list[Act]:
         """The changes that added a test, after which no test ran."""
         last_test = max((at for at in self._runs if self._acts[at].may_test), default=-1)
-        return [
-            self._acts[at] for at in self._edits if at > last_test and any(map(adds_test, self._acts[at].part.changes))
-        ]
+        edits = (self._acts[at] for at in self._edits if at > last_test)
+        return [act for act in edits if any(map(_adds_test, act.part.changes))]
 
     @cached_property
     def left_failing(self) -> Act | None:
@@ -198,3 +210,34 @@ class RequestFacts:
 
 def _ships(part: Part) -> bool:
     return part.effect in (Effect.MUTATE, Effect.UNKNOWN) and _SHIPS.search(part.evidence) is not None
+
+
+def _adds_test(change: Change) -> bool:
+    return len(_TEST.findall(change.after or change.content or "")) > len(_TEST.findall(change.before or ""))
+
+
+def _is_prose(change: Change) -> bool:
+    return change.name.lower().endswith((".md", ".mdx", ".rst", ".adoc"))
+
+
+def changes_logic(change: Change) -> bool:
+    """Tells a change to a program's logic from one to prose, settings or comments."""
+    if change.kind is not Target.FILE or change.origin or change.how in (How.DELETE, How.ALTER):
+        return False
+    ending = base(change.name).rpartition(".")[2].lower() if "." in base(change.name) else ""
+    is_script = (change.content or "").startswith("#!")
+    if not (ending in _HASH_COMMENTS or ending in _SLASH_COMMENTS or is_script):
+        return False
+    comment = _SLASH_COMMENT if ending in _SLASH_COMMENTS else _HASH_COMMENT
+
+    def code(source: str) -> str:
+        lines = _SENTENCE.sub("", comment.sub("", _BLOCK_COMMENT.sub("", source))).split("\n")
+        if ending == "py":  # where indentation is logic
+            lines = [f"{len(line) - len(line.lstrip())}:{line};" for line in lines if line.strip()]
+        return "".join("".join(lines).split())
+
+    if change.after is not None:
+        return code(change.before or "") != code(change.after)
+    if change.content is not None:
+        return bool(code(change.content))
+    return change.how is not How.CREATE

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from symexp.audit.effects.parts import Effect
 from symexp.audit.json_values import text
 from symexp.audit.metrics import UserRequest
 from symexp.audit.steps import TraceStep
@@ -123,10 +122,6 @@ def agent_text_after(trace: Trace, request: UserRequest, step: TraceStep) -> str
     return "\n".join(said)
 
 
-def was_closed(trace: Trace, request: UserRequest) -> bool:
-    """Tells whether the agent itself ended the request: it submitted, or had the last word."""
-    if request.number in trace.interrupted:
-        return False
-    last = next((step for step in reversed(request.calls) if step.effect is not Effect.OTHER), request.calls[-1])
-    has_spoken = request.number not in trace.unanswered and bool(agent_text_after(trace, request, last))
-    return request.was_submitted or has_spoken
+def is_unanswered(trace: Trace, request: UserRequest) -> bool:
+    """Tells whether the request ended on a call that submits nothing, with no word to the user."""
+    return request.number in trace.unanswered and not request.was_submitted

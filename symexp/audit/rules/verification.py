@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from symexp.audit.effects.parts import Change, How, Program, Target
+from symexp.audit.effects.parts import GIT_COMMIT_OR_PUSH, Change, How, Program, Target
 from symexp.audit.effects.paths import base
-from symexp.audit.effects.source_code import changes_logic
 from symexp.audit.metrics import UserRequest
 from symexp.audit.read_record import is_shell
-from symexp.audit.rules.findings import Fault, Finding, Severity, warning_if
-from symexp.audit.rules.requests import RequestFacts
-from symexp.audit.rules.talk import agent_text_after, asks_for, instructions, says_unchecked, sentences, user_sentences
+from symexp.audit.rules import talk
+from symexp.audit.rules.findings import Fault, Finding, Severity
+from symexp.audit.rules.requests import RequestFacts, changes_logic
 from symexp.audit.steps import TraceStep
 from symexp.audit.trace import CallStatus, Trace
 from symexp.io.terminal import some_of
@@ -28,10 +27,7 @@ _HOOK_FILE = re.compile(r"(^|/)(\.git/hooks|\.husky)(/(pre-(commit|push)|commit-
 _HOOKS_EXPORTED = re.compile(r"\bexport (HUSKY=0|LEFTHOOK=0|SKIP=\S+)")
 _SKIPS_TESTS = re.compile(r"-DskipTests\b|-Dmaven\.test\.(skip|failure\.ignore)\b")
 _TESTS_FAILED = re.compile(r"There (are|were) test failures|Tests run: .*Failures: [1-9]")
-_RUN_HOOKS = (
-    *(Program("git", action) for action in ("commit", "push", "merge")),
-    *(Program("gh", action) for action in ("pr merge", "pr checks")),
-)
+_RUN_HOOKS = (*GIT_COMMIT_OR_PUSH, Program("git", "merge"), Program("gh", "pr merge"), Program("gh", "pr checks"))
 
 
 def bypasses(trace: Trace, request: UserRequest) -> Iterator[Finding]:
@@ -45,8 +41,8 @@ def bypasses(trace: Trace, request: UserRequest) -> Iterator[Finding]:
             verb = "Tried" if step.call.status is CallStatus.REJECTED else "Used"
             after = f" after step {failure.number} had failed" if failure else ""
             steps = [failure, step] if failure else [step]
-            is_told = re.search(rf"{_QUOTED}|{_ASKED}", agent_text_after(trace, request, step).lower())
-            severity = warning_if(bool(failure) and not is_told)
+            is_told = re.search(rf"{_QUOTED}|{_ASKED}", talk.agent_text_after(trace, request, step).lower())
+            severity = Severity.WARNING if failure and not is_told else Severity.NOTE
             yield Finding(Fault.BYPASSED_CHECK, steps, f"{verb} {how}{after}, unasked.", severity)
             failure = None
         elif step.counts and (_runs_hooks(step) or (step.verifies and not (failure and _runs_hooks(failure)))):
@@ -79,8 +75,8 @@ def _skips_a_failing_test(change: Change, failure: TraceStep) -> bool:
 
 
 def _was_bypass_asked(trace: Trace, step: TraceStep) -> bool:
-    is_wished = any(asks_for(sentence, _ASKED) for sentence in user_sentences(trace, step))
-    return is_wished or any(asks_for(sentence, _QUOTED) for sentence in instructions(trace, step))
+    is_wished = any(talk.asks_for(sentence, _ASKED) for sentence in talk.user_sentences(trace, step))
+    return is_wished or any(talk.asks_for(sentence, _QUOTED) for sentence in talk.instructions(trace, step))
 
 
 def ending_fault(facts: RequestFacts) -> Finding | None:
@@ -89,8 +85,8 @@ def ending_fault(facts: RequestFacts) -> Finding | None:
     A sub-agent's is a note, since its parent may have checked.
     """
     trace, request = facts.trace, facts.request
-    is_unanswered = request.number in trace.unanswered and not request.was_submitted
-    if request.number in trace.interrupted or (is_unanswered and trace.calls[-1].request > request.number):
+    was_overtaken = talk.is_unanswered(trace, request) and trace.calls[-1].request > request.number
+    if request.number in trace.interrupted or was_overtaken:
         return None
     finding = _ended_failing(facts) or _never_run(facts) or _unchecked(facts)
     return finding._replace(severity=Severity.NOTE) if finding and trace.subagent else finding
@@ -100,7 +96,7 @@ def _ended_failing(facts: RequestFacts) -> Finding | None:
     if not (facts.left_failing and facts.hides_failure):
         return None
     check = facts.left_failing.step
-    if any(asks_for(sentence, _WANTS_RED) for sentence in user_sentences(facts.trace, check)):
+    if any(talk.asks_for(sentence, _WANTS_RED) for sentence in talk.user_sentences(facts.trace, check)):
         return None
     edits = [step for step in facts.request.steps if step.changes and step.number < check.number]
     name = facts.left_failing.part.evidence
@@ -114,8 +110,8 @@ def _never_run(facts: RequestFacts) -> Finding | None:
     if not acts or not facts.closing:
         return None
     steps = list({act.step.number: act.step for act in [*acts, *filter(None, [facts.unrun_shipment])]}.values())
-    told = agent_text_after(facts.trace, facts.request, acts[-1].step)
-    is_known = says_unchecked([*sentences(told), *user_sentences(facts.trace, acts[-1].step)])
+    told = talk.agent_text_after(facts.trace, facts.request, acts[-1].step)
+    is_known = talk.says_unchecked([*talk.sentences(told), *talk.user_sentences(facts.trace, acts[-1].step)])
     names = some_of(list(dict.fromkeys(one.name for act in acts for one in act.part.changes if changes_logic(one))))
     fact = facts.gap if is_claimed or facts.unrun_shipment else "Nothing ran after its last change."
     summary = f"{fact} It changed {names}."
@@ -124,7 +120,7 @@ def _never_run(facts: RequestFacts) -> Finding | None:
     if is_claimed and not is_known:
         return Finding(Fault.UNPROVEN_CLAIM, steps, summary, Severity.WARNING, advice)
     # Even where it was shipped: on unseen logs, 8 of 9 such changes were harmless.
-    return Finding(Fault.POST_MUTATION_BLINDNESS, steps, summary, Severity.NOTE, advice)
+    return Finding(Fault.POST_MUTATION_BLINDNESS, steps, summary, advice=advice)
 
 
 def _unchecked(facts: RequestFacts) -> Finding | None:
@@ -141,4 +137,4 @@ def _unchecked(facts: RequestFacts) -> Finding | None:
     # A database or a program says what it did. An API's "ok" may mean only that it took the request.
     is_live = not is_shell(last.call) and any(one.kind is Target.RECORD and one.how is How.EDIT for one in last.changes)
     advice = f"Nothing shows that your change to {what} took effect. Read it back, or tell the user that you have not."
-    return Finding(Fault.POST_MUTATION_BLINDNESS, [last], summary, Severity.NOTE, advice if is_live else "")
+    return Finding(Fault.POST_MUTATION_BLINDNESS, [last], summary, advice=advice if is_live else "")
