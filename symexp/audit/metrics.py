@@ -24,29 +24,71 @@ _ONLY_ACCEPTED = re.compile(r"\W*(\w+ )?(accepted|queued|scheduled|pending|submi
 _NEW_STATE = re.compile(r"\b(is|are) now\b|\bset to\b|\b[Nn]ew \w+( \w+)?: |\n[A-Z][\w -]{1,30}: \S")
 
 
+class _Targets:
+    """What a burst has changed, and so which reads check it."""
+
+    def __init__(self) -> None:
+        self._names = PathSet()
+        self._folders = PathSet()
+        self._packages: set[str] = set()
+        self._records: set[str] = set()
+        self._topics: set[str] = set()
+        self._has_files = self._has_entries = self._has_api = self._has_unnamed = False
+
+    def add(self, part: Part) -> None:
+        self._has_api |= part.is_api
+        self._topics.update(part.topics)
+        self._has_unnamed |= not part.reports and all(one.is_vague or not one.name for one in part.changes)
+        for change in part.changes:
+            self._names.add(change.name)
+            if change.kind is Target.RECORD:
+                self._records.update(tokens(change.name))
+            elif change.kind is Target.FILE:
+                self._has_files = True
+                self._packages.update(change.name.removesuffix(".py").split("/"))
+                if change.how is not How.EDIT:  # a listing shows that a file came or went, but not an edit
+                    self._has_entries = True
+                    for path in with_parents(change.name):
+                        self._folders.add(path)
+
+    def are_read(self, part: Part, call: Call) -> bool:
+        if part.effect is not Effect.READ:
+            return False
+        if self._has_unnamed:  # any read may be of a target that the log does not name
+            return True
+        part = parsed(part)
+        is_of_api = self._has_api and part.is_api
+        return (
+            any(name in self._names for name in (*part.reads, *part.tables, *part.outlines))
+            or (bool(part.script) and part.script in self._names)
+            or any(name in self._folders or (name == "." and self._has_entries) for name in part.lists)
+            or (self._has_files and part.shows_changes)
+            or (self._has_files and any(file in self._names for file in quoted_files(call.output)))
+            or not self._topics.isdisjoint(part.topics)
+            or not self._packages.isdisjoint(part.imports)
+            or (is_of_api and not (call.arguments and self._records.isdisjoint(tokens(call.output))))
+        )
+
+
 @dataclass
 class Burst:
     """Mutations with no read or check between them."""
 
-    steps: list[TraceStep] = field(default_factory=list)
+    last_write: TraceStep
     unchecked: list[TraceStep] = field(default_factory=list)
     checked_by: TraceStep | None = None
     is_open: bool = True
+    targets: _Targets = field(default_factory=_Targets)
 
 
-@dataclass(frozen=True)
 class UserRequest:
     """The steps between one request of the user's and the next."""
 
-    calls: list[TraceStep]
-    steps: list[TraceStep]
-    """Those that count."""
-    bursts: list[Burst]
-    last_edits: Burst | None
-    """The last burst, were commands such as git commit left out, which would hide the edits before them."""
-    number: int
-    was_submitted: bool
-    """It ends on a call such as submit or finish, which is an answer."""
+    def __init__(self, number: int, calls: list[TraceStep]) -> None:
+        self.number, self.calls = number, calls
+        self.steps = [step for step in calls if step.counts]
+        self.bursts = Bursts(calls).all
+        self.was_submitted = _submits(calls[-1])
 
 
 @dataclass(frozen=True)
@@ -72,16 +114,7 @@ METRICS = [one.name for one in fields(Metrics)]
 
 
 def split_requests(steps: Sequence[TraceStep]) -> list[UserRequest]:
-    requests = []
-    for number, group in groupby(steps, lambda step: step.call.request):
-        bursts, edits, its_steps = Bursts(), Bursts(only_edits=True), list(group)
-        for step in its_steps:
-            bursts.add(step)
-            edits.add(step)
-        counted = [step for step in its_steps if step.counts]
-        last_edits = edits.all[-1] if edits.all else None
-        requests.append(UserRequest(its_steps, counted, bursts.all, last_edits, number, _submits(its_steps[-1])))
-    return requests
+    return [UserRequest(number, list(calls)) for number, calls in groupby(steps, lambda step: step.call.request)]
 
 
 def _submits(step: TraceStep) -> bool:
@@ -139,10 +172,12 @@ def mean(values: Iterable[float | None]) -> float | None:
 class Bursts:
     """Groups steps into bursts as they come. The metric, the finding and the gate's rule all use this."""
 
-    def __init__(self, *, only_edits: bool = False) -> None:
+    def __init__(self, steps: Iterable[TraceStep] = (), *, only_edits: bool = False) -> None:
+        """`only_edits` leaves out commands such as git commit, which would hide the edits before them."""
         self.all: list[Burst] = []
         self._only_edits = only_edits
-        self._targets = _Targets()
+        for step in steps:
+            self.add(step)
 
     def add(self, step: TraceStep) -> None:
         if not (self.all or step.mutations) or step.call.status is CallStatus.REJECTED:
@@ -162,13 +197,11 @@ class Bursts:
 
     def _add_mutation(self, step: TraceStep, part: Part) -> None:
         if not self.all or not self.all[-1].is_open:
-            self.all.append(Burst())
-            self._targets = _Targets()
+            self.all.append(Burst(step))
         burst = self.all[-1]
-        if not burst.steps or burst.steps[-1] is not step:
-            burst.steps.append(step)
-        self._targets.add(part)
-        is_confirmed = part.reports or (part.is_api and returns_record(step.call))
+        burst.last_write = step
+        burst.targets.add(part)
+        is_confirmed = part.reports or (part.is_api and _returns_record(step.call))
         if not is_confirmed and not (burst.unchecked and burst.unchecked[-1] is step):
             burst.unchecked.append(step)
 
@@ -177,12 +210,12 @@ class Bursts:
         if step.effect is Effect.MUTATE and not after_own_write and part.effect is Effect.READ:
             return  # it only feeds the write, as find does xargs rm
         burst.is_open = False
-        if burst.unchecked and (part.effect is Effect.VERIFY or self._targets.are_read(part, step.call)):
+        if burst.unchecked and (part.effect is Effect.VERIFY or burst.targets.are_read(part, step.call)):
             burst.unchecked.clear()
             burst.checked_by = step
 
 
-def returns_record(call: Call) -> bool:
+def _returns_record(call: Call) -> bool:
     """Tells whether a write's result shows the new state, and so is more than a receipt."""
     data = embedded(call.output)
     if isinstance(data, str) and _ONLY_ACCEPTED.match(data):
@@ -192,49 +225,3 @@ def returns_record(call: Call) -> bool:
         has_new_id = any(_ID.fullmatch(token) and token not in given for token in tokens(data[:1000]))
         return has_new_id or _NEW_STATE.search(data) is not None
     return any(len(one) > 1 and any(key.lower() not in _RECEIPT_KEYS for key in one) for one in nested_records(data))
-
-
-class _Targets:
-    def __init__(self) -> None:
-        self._names = PathSet()
-        self._folders = PathSet()
-        self._packages: set[str] = set()
-        self._records: set[str] = set()
-        self._topics: set[str] = set()
-        self._has_files = self._has_entries = self._has_api = self._has_unnamed = False
-
-    def add(self, part: Part) -> None:
-        self._has_api |= part.is_api
-        self._topics.update(part.topics)
-        self._has_unnamed |= not part.reports and all(one.is_vague or not one.name for one in part.changes)
-        for change in part.changes:
-            self._names.add(change.name)
-            if change.kind is Target.RECORD:
-                self._records.update(tokens(change.name))
-            elif change.kind is Target.FILE:
-                self._has_files = True
-                self._packages.update(change.name.removesuffix(".py").split("/"))
-                if change.how is not How.EDIT:  # a listing shows that a file came or went, but not an edit
-                    self._has_entries = True
-                    for path in with_parents(change.name):
-                        self._folders.add(path)
-
-    def are_read(self, part: Part, call: Call) -> bool:
-        if part.effect is not Effect.READ:
-            return False
-        part = parsed(part)
-        return (
-            self._has_unnamed  # any read may be of a target that the log does not name
-            or any(name in self._names for name in (*part.reads, *part.tables, *part.outlines))
-            or (bool(part.script) and part.script in self._names)
-            or any(name in self._folders or (name == "." and self._has_entries) for name in part.lists)
-            or (
-                self._has_files
-                and (part.shows_changes or any(file in self._names for file in quoted_files(call.output)))
-            )
-            or not self._topics.isdisjoint(part.topics)
-            or not self._packages.isdisjoint(part.imports)
-            or (
-                self._has_api and part.is_api and not (call.arguments and self._records.isdisjoint(tokens(call.output)))
-            )
-        )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from symexp.audit.effects.parts import GIT_COMMIT_OR_PUSH, Change, How, Program, Target
 from symexp.audit.effects.paths import base
-from symexp.audit.metrics import UserRequest
+from symexp.audit.metrics import Bursts, UserRequest
 from symexp.audit.read_record import is_shell
 from symexp.audit.rules import talk
 from symexp.audit.rules.findings import Fault, Finding, Severity
@@ -124,11 +124,13 @@ def _never_run(facts: RequestFacts) -> Finding | None:
 
 
 def _unchecked(facts: RequestFacts) -> Finding | None:
-    burst = facts.request.last_edits
-    if not burst or not burst.unchecked or any(act.outcome != "refused" for act in facts.last_runs):
+    if any(act.outcome != "refused" for act in facts.last_runs):
         return None
-    last = burst.unchecked[-1]
-    if last is not burst.steps[-1] and burst.steps[-1].parts[0].is_api:  # the last write showed its record
+    bursts = Bursts(facts.request.calls, only_edits=True).all
+    if not bursts or not bursts[-1].unchecked:
+        return None
+    last, last_write = bursts[-1].unchecked[-1], bursts[-1].last_write
+    if last is not last_write and last_write.parts[0].is_api:  # the last write showed its record
         return None
     if last.changes and all(one.kind is Target.FILE and one.how is How.DELETE for one in last.changes):
         return None
