@@ -17,7 +17,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from symexp.audit.effects.parts import Change, Effect, How, Part, Target
+from symexp.audit.effects.parts import Effect, How, Part, Target
 from symexp.audit.effects.tools import Classifier
 from symexp.audit.json_values import items, word
 from symexp.audit.metrics import Bursts
@@ -117,9 +117,8 @@ class Guard:
         """What will become of a file is not known yet, so only the policy can make it scratch."""
         if part.effect not in (Effect.MUTATE, Effect.UNKNOWN):
             return part
-        kept = tuple(
-            one for one in part.changes if one.kind is not Target.FILE or not self._policy.is_scratch(one.name)
-        )
+        is_scratch = self._policy.is_scratch
+        kept = tuple(one for one in part.changes if one.kind is not Target.FILE or not is_scratch(one.name))
         return part._replace(effect=Effect.MUTATE if kept or not part.changes else Effect.SCRATCH, changes=kept)
 
     def _objections(self, step: TraceStep) -> Iterator[GuardRefusal]:
@@ -143,7 +142,10 @@ class Guard:
         # Shell commands write and remove too many logs to ask more of them than the audit does.
         of_tool = [] if is_shell(step.call) else [one for one in step.changes if one.kind is Target.FILE]
         unread = [change for change in step.changes if change.name in step.unread and not change.is_vague]
-        unread += [change for change in of_tool if change.how is How.DELETE and not self._may_delete(change)]
+        for change in of_tool:
+            name = change.name
+            if change.how is How.DELETE and not (files.is_read(name) or files.is_own(name) or name in files.listed):
+                unread.append(change)
         if self._through_gate:
             unread += [one for one in of_tool if one.how is not How.CREATE and files.may_be_a_namesake(one.name)]
         if whole := [one.name for one in unread if one.kind is Target.TABLE and one.is_whole]:
@@ -159,10 +161,6 @@ class Guard:
         if not (record.has_looked or is_its_own):
             return "Read the current state of what this call changes first, then try again."
         return None
-
-    def _may_delete(self, change: Change) -> bool:
-        files = self._record.files
-        return files.is_read(change.name) or files.is_own(change.name) or files.is_listed(change.name)
 
     def _missing_facts(self, step: TraceStep) -> str | None:
         given = step.call.arguments.get(JUSTIFICATION)

@@ -48,8 +48,7 @@ class _Targets:
                 self._packages.update(change.name.removesuffix(".py").split("/"))
                 if change.how is not How.EDIT:  # a listing shows that a file came or went, but not an edit
                     self._has_entries = True
-                    for path in with_parents(change.name):
-                        self._folders.add(path)
+                    self._folders.update(with_parents(change.name))
 
     def are_read(self, part: Part, call: Call) -> bool:
         if part.effect is not Effect.READ:

@@ -31,7 +31,7 @@ _FILTER = re.compile(r"where\b|\blimit 0\b", re.IGNORECASE)
 _RECENT_CALLS = 10  # a look in an earlier request still holds for this long, since the user may have worked meanwhile
 _MOST_LIVE_READS = 50
 _WATCHERS = {Program(name) for name in ("journalctl", "ps", "pgrep", "top", "lsof", "ss", "netstat", "dmesg", "uptime")}
-NOT_THERE = re.compile(r"ENOENT|no such file|not exist|not found|cannot find|did not match any", re.IGNORECASE)
+_NOT_THERE = re.compile(r"ENOENT|no such file|not exist|not found|cannot find|did not match any", re.IGNORECASE)
 _COMPLAINT = r"""['"]?: (Error\b|No such file|Permission denied).*"""
 _ANY_COMPLAINT = re.compile(r": (Error\b|No such file|Permission denied)")
 
@@ -84,8 +84,7 @@ class ReadRecord:
     def note_written(self, call: Call, part: Part, existing: set[str]) -> None:
         """The agent knows what it wrote itself, even before the result is back."""
         self._settle(part)
-        for path in part.runs if part.program == Program("cp") else ():
-            self._copied.add(path)
+        self._copied.update(part.copies)
         for change in part.changes:
             quoted = _QUOTED_NAME.findall(change.content or "")
             self._coined.update(name for name in quoted if name not in self._mentioned)
@@ -114,7 +113,7 @@ class ReadRecord:
         for part in reads:
             self._see_read(call, part, len(parts) == 1)
         if any(part.effect is Effect.READ for part in reads):
-            self.files.see_names(call, is_a_files_content="read" in call.tool.lower() and not is_shell(call))
+            self.files.see_names(call)
         if any(part.is_api for part in parts):
             self._see_records(call.output, bool(reads) or len(call.output) >= _SHORTEST_PAGE)
 
@@ -206,9 +205,11 @@ class ReadRecord:
         for moment, part, call in self._live_reads:
             if part.query and not parsed(part).tables:
                 continue
-            is_about_it = name in f"{text(call.arguments)} {call.output}".lower() if name else False
-            is_alike = not hazard.topic or hazard.topic in part.topics
-            if self._is_recent(moment) and (is_about_it or (not name and is_alike)):
+            if name:
+                is_about_it = name in f"{text(call.arguments)} {call.output}".lower()
+            else:
+                is_about_it = not hazard.topic or hazard.topic in part.topics
+            if is_about_it and self._is_recent(moment):
                 return True
         return False
 
@@ -217,8 +218,7 @@ class ReadRecord:
 
     def _see_read(self, call: Call, part: Part, is_alone: bool) -> None:
         self.files.see(call, part, is_alone)
-        for name in part.reads:
-            self._fresh.add(name)
+        self._fresh.update(part.reads)
         if part.query or part.tables or part.outlines:
             self._queries.append((part, is_alone and _matched_nothing(call)))
         self._settle(part)
@@ -230,9 +230,12 @@ class ReadRecord:
         while self._queries:
             query, is_empty = self._queries.pop()
             part = parsed(query)
-            self._outlines.update(part.outlines, part.tables if is_empty else ())
-            for table in () if is_empty else part.tables:
-                self._tables.setdefault(table, set()).add(base(part.database))
+            self._outlines.update(part.outlines)
+            for table in part.tables:
+                if is_empty:
+                    self._outlines.add(table)
+                else:
+                    self._tables.setdefault(table, set()).add(base(part.database))
 
     def _see_records(self, output: str, is_read: bool) -> None:
         """An id in a bare list of ids is only a pointer. One that is a field of an object comes with its record."""
@@ -266,8 +269,9 @@ class SeenFiles:
         self.own = PathSet()
         self.glanced = PathSet()
         """Looked at by name, size or a search. It holds the folders that were listed too."""
+        self.listed = PathSet()
+        """Folders of which all that they hold was shown."""
         self._absent = PathSet()
-        self._listed = PathSet()
         self._hidden: dict[str, tuple[str, ...]] = {}
         self._origins: dict[str, str] = {}
 
@@ -286,10 +290,10 @@ class SeenFiles:
             if call.status is CallStatus.OK and is_shown:
                 self.present.add(name)
 
-    def see_names(self, call: Call, *, is_a_files_content: bool) -> None:
+    def see_names(self, call: Call) -> None:
         """Records the paths in a read's output. A log that quotes a line of a file is no look at that file."""
-        for file in () if is_a_files_content else quoted_files(call.output):
-            self.read.add(file)
+        if is_shell(call) or "read" not in call.tool.lower():
+            self.read.update(quoted_files(call.output))
         if "/" in call.output and not _ANY_COMPLAINT.search(call.output, 0, 1000):
             for token in set(tokens(" ".join({one for one in call.output.split() if "/" in one}))):
                 if "/" in token:
@@ -297,7 +301,7 @@ class SeenFiles:
 
     def see_failure(self, path: str, error: str) -> None:
         """Records a file as absent if the error says so. Any other error leaves that open."""
-        if NOT_THERE.search(error):
+        if _NOT_THERE.search(error):
             self._absent.add(path)
             self.present.discard(path)
 
@@ -313,7 +317,7 @@ class SeenFiles:
         elif change.how is How.CREATE and change.content is None:
             is_new = self.is_absent(name)
             if is_new:
-                self._listed.add(name)
+                self.listed.add(name)
             if is_new or (is_sure and name not in self.present):
                 self.own.add(name)
         else:
@@ -343,9 +347,6 @@ class SeenFiles:
     def is_own(self, path: str) -> bool:
         return any(map(self.own.holds, self.names_of(path)))
 
-    def is_listed(self, folder: str) -> bool:
-        return folder in self._listed
-
     def is_absent(self, path: str) -> bool:
         """Tells whether a read found no such file, or the listing of a folder above it shows no way to it."""
         if path in self._absent and not any(same(path, new) for new in self._origins):
@@ -353,7 +354,7 @@ class SeenFiles:
         for child in with_parents(path):
             if child in self.present:
                 return False
-            for folder in self._listed.matches(child.rpartition("/")[0] or ".")[:1]:
+            for folder in self.listed.matches(child.rpartition("/")[0] or ".")[:1]:
                 patterns = (one.removeprefix("**/").removesuffix("/**") for one in self._hidden.get(folder, ()))
                 return not any(fnmatchcase(child, one) or fnmatchcase(child, f"*/{one}") for one in patterns)
         return False
@@ -367,7 +368,7 @@ class SeenFiles:
                 self.present.add(path)
                 self._absent.discard(path)
             if is_listed:
-                self._listed.add(path)
+                self.listed.add(path)
                 self.glanced.add(path)
                 self._hidden[path] = part.hides
 
@@ -389,7 +390,5 @@ class Mentions:
             words = set(self._waiting.pop().split()) - self._tokens
             new = set(tokens(" ".join(words))) - self._tokens
             self._tokens |= new
-            for token in new:
-                if "/" in token:
-                    self._paths.add(resolve("", token))
+            self._paths.update(resolve("", token) for token in new if "/" in token)
         return base(path) in self._tokens or path in self._paths

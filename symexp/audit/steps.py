@@ -9,13 +9,13 @@ from itertools import groupby
 from symexp.audit.effects.parts import (
     MKDIR_P,
     REDIRECT,
+    SLEEP,
     Basis,
     Change,
     Effect,
     Hazard,
     How,
     Part,
-    Program,
     Stake,
     Target,
     hazards_of,
@@ -73,7 +73,7 @@ class TraceStep:
     def set_parts(self, parts: list[Part]) -> None:
         """Sets the parts and what follows from them, which the rules ask for again and again."""
         self.parts, self.effect = parts, leading_part(parts).effect
-        self.verifies = Effect.VERIFY in [part.effect for part in parts]
+        self.verifies = any(part.effect is Effect.VERIFY for part in parts)
         self.mutations = [part for part in parts if part.effect is Effect.MUTATE]
         self.changes = [change for part in self.mutations for change in part.changes if change.name]
 
@@ -115,7 +115,11 @@ class TraceStep:
         """A pipe gives a test the exit code of its last command, so there only the output can tell."""
         if not self.verifies or (self.call.status is CallStatus.ERROR and self.parts[-1].effect is not Effect.READ):
             return self.call.status is CallStatus.ERROR
-        return shows_failure(self.call.output)
+        return _shows_failure(self.call.output)
+
+    @property
+    def waits(self) -> bool:
+        return self.call.tool.lower() in _WAITS or any(part.program == SLEEP for part in self.parts)
 
     @property
     def characters(self) -> int:
@@ -140,12 +144,13 @@ def judge_steps(trace: Trace, policy: Policy) -> list[TraceStep]:
                 step.unmentioned = {name for name in step.names if not record.mentions(name)}
             step.hazards = [one for one in step.hazards if not scratch.is_disposable(one)]
             step.note_written(record)
-            for part in step.parts if call.status is not CallStatus.REJECTED else ():
-                scratch.note(part, step.existing)
+            if call.status is not CallStatus.REJECTED:
+                for part in step.parts:
+                    scratch.note(part, step.existing)
             batch.append(step)
         for step in batch:
             record.see(step.call, step.parts)
-            step.gain = novelty.of(step.call, step.parts, step.effect)
+            step.gain = novelty.of(step)
         steps += batch
     own = [step for step in steps if not step.call.inherited]
     for number, step in enumerate(own, 1):
@@ -159,16 +164,18 @@ def assess(call: Call, parts: list[Part], record: ReadRecord) -> TraceStep:
     """Holds a call against what was read before it. The audit, the gate and the hook all judge by this."""
     record.begin(call)
     step = TraceStep(0, call, parts)
-    if step.effect is not Effect.MUTATE:
+    if not step.mutations:
         return step
     made, copied = PathSet(), PathSet()  # by the earlier parts of this call
     saved: set[Stake] = set()
     for part in step.mutations:
-        for hazard in () if says_created(call) else hazards_of(part):
+        for hazard in hazards_of(part):
             is_covered = hazard.stake in saved or made.holds(hazard.target) or made.holds(hazard.place)
-            if not (is_covered or hazard.target in copied or record.is_safe(hazard)):
+            if not (says_created(call) or is_covered or hazard.target in copied or record.is_safe(hazard)):
                 step.hazards.append(hazard)
-        for change in (change for change in part.changes if change.name not in made):
+        for change in part.changes:
+            if change.name in made:
+                continue
             exists = record.exists(change, call)
             # What could be deleted was there, though it may be something that the agent's own programs left.
             was_deleted = change.how is How.DELETE and not (record.is_own(change) or made.holds(change.name))
@@ -184,8 +191,7 @@ def assess(call: Call, parts: list[Part], record: ReadRecord) -> TraceStep:
             if is_known and (part.evidence != MKDIR_P or record.files.is_absent(change.name)):
                 made.add(change.name)
         saved.update(part.settles)
-        for path in part.runs if part.program == Program("cp") else ():
-            copied.add(path)
+        copied.update(part.copies)
     return step
 
 
@@ -219,13 +225,10 @@ class Scratch:
 
     def note(self, part: Part, existing: set[str]) -> None:
         for path in part.runs:
-            for one in with_parents(path):
-                if one in self._created and not self._is_filed(one):
-                    self._used_up.add(one)
+            self._used_up.update(one for one in with_parents(path) if one in self._created and not self._is_filed(one))
         if part.effect is not Effect.MUTATE:
             return
-        for path in part.lists:  # git add
-            self._kept.add(path)
+        self._kept.update(part.lists)  # git add
         tidies_up = part.by_product or any(self._created.holds(change.name) for change in part.changes)
         for change in (change for change in part.changes if change.kind is Target.FILE):
             if change.how is How.DELETE:
@@ -286,17 +289,18 @@ class Novelty:
         self._context = 0
         self._has_waited = False
 
-    def of(self, call: Call, parts: list[Part], effect: Effect) -> float | None:
+    def of(self, step: TraceStep) -> float | None:
         """Returns the gain of a read that is no repeated poll. Every output counts as seen from then on."""
+        call = step.call
         if call.context != self._context:  # the agent has lost what it saw
             self._seen, self._unsplit, self._context = set(), [], call.context
         self._unsplit += call.heard
-        is_waiting = waits(call, parts)
-        is_poll, self._has_waited = is_waiting or self._has_waited, is_waiting and effect is Effect.OTHER
-        is_poll |= parts[0].is_api and len(call.output) < 300 and bool(_STILL_RUNNING.search(call.output))
+        is_still_running = step.parts[0].is_api and len(call.output) < 300 and _STILL_RUNNING.search(call.output)
+        is_poll = step.waits or self._has_waited or is_still_running
+        self._has_waited = step.waits and step.effect is Effect.OTHER
         if call.status in (CallStatus.REJECTED, CallStatus.NO_RESULT):
             return None
-        if effect is not Effect.READ:
+        if step.effect is not Effect.READ:
             self._unsplit.append(call.output)
             return None
         while self._unsplit:
@@ -309,17 +313,13 @@ class Novelty:
         return 0.0 if call.status is CallStatus.ERROR else (len(self._seen) - before) / len(grams)
 
 
-def waits(call: Call, parts: list[Part]) -> bool:
-    return any(part.program == Program("sleep") for part in parts) or call.tool.lower() in _WAITS
-
-
 def _grams(text: str) -> Iterator[int]:
     words = text.split()
     return map(hash, zip(words, words[1:], words[2:], strict=False) if len(words) >= 3 else [tuple(words)])
 
 
 @lru_cache(maxsize=256)  # several rules ask
-def shows_failure(output: str) -> bool:
+def _shows_failure(output: str) -> bool:
     """Tells from a check's output that it failed, where a pipe or the log's format hides its exit code."""
     end = output[-_LONGEST_READ:]
     # Tests that pass may log the errors that they provoke.

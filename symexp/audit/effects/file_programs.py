@@ -51,9 +51,8 @@ def file_program(name: str, arguments: list[str], stdin: str | None) -> Part | N
     if any(word.partition("=")[0] in _NOT_ONLY_READING.get(name, ()) for word in arguments):
         return Part(Effect.UNKNOWN, f"{name} with an option that may write")
     if name in _SHOW:
-        return Part(
-            Effect.READ, name, reads=tuple(operands(arguments, ("-n", "-c") if name in ("head", "tail") else ()))
-        )
+        files = operands(arguments, ("-n", "-c") if name in ("head", "tail") else ())
+        return Part(Effect.READ, name, reads=tuple(files))
     if name in _SEARCH:
         files = operands(arguments, _SEARCH_VALUES)[0 if "-e" in arguments else 1 :]
         if name != "jq" and has_flag(arguments, "lLcq", "--files", "--files-with-matches"):

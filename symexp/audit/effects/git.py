@@ -34,11 +34,10 @@ def git_part(arguments: list[str], stdin: str | None) -> Part:
     part = _git_effect(action, rest, given, stdin)._replace(program=Program("git", action))
     place = value_of(before, "-C") or "."
     if part.effect is Effect.READ:
-        return part._replace(settles=shown_by(action, rest, given), repository=place)
-    hazards = tuple(one._replace(place=place) for one in git_hazards(action, rest, given))
-    return part._replace(
-        hazards=hazards, settles=saved_by(action, rest, given), bypass=skipped_hooks(action, before, rest)
-    )
+        return part._replace(settles=_shown_by(action, rest, given), repository=place)
+    hazards = tuple(one._replace(place=place) for one in _git_hazards(action, rest, given))
+    bypass = _skipped_hooks(action, before, rest)
+    return part._replace(hazards=hazards, settles=_saved_by(action, rest, given), bypass=bypass)
 
 
 def _git_effect(action: str, rest: list[str], given: list[str], stdin: str | None) -> Part:
@@ -63,7 +62,7 @@ def _git_effect(action: str, rest: list[str], given: list[str], stdin: str | Non
     if action == "worktree" and given[:1] == ["add"]:
         made = tuple(Change(folder, How.CREATE, content="") for folder in given[1:2])
         return Part(Effect.MUTATE, evidence, made, reports=True)
-    reverts = bool(restored_files(action, rest, given)) or action == "revert" or "--hard" in rest
+    reverts = bool(_restored_files(action, rest, given)) or action == "revert" or "--hard" in rest
     return Part(Effect.MUTATE, evidence, lists=tuple(given) if action == "add" else (), reports=True, reverts=reverts)
 
 
@@ -80,7 +79,7 @@ def _only_lists(action: str, rest: list[str], given: list[str]) -> bool:
     return given[0] in _READING_ACTIONS if given else action in _LISTS_WHEN_BARE
 
 
-def shown_by(action: str, rest: list[str], given: list[str]) -> tuple[Stake, ...]:
+def _shown_by(action: str, rest: list[str], given: list[str]) -> tuple[Stake, ...]:
     if action in ("status", "clean", "ls-files"):
         shows_ignored = has_flag(rest, "xX" if action == "clean" else "", "--ignored")
         stakes = WORKING_TREE if action == "status" else (Stake.UNTRACKED,)
@@ -92,7 +91,7 @@ def shown_by(action: str, rest: list[str], given: list[str]) -> tuple[Stake, ...
     return (Stake.CHANGES,) if action == "diff" else ()
 
 
-def saved_by(action: str, rest: list[str], given: list[str]) -> tuple[Stake, ...]:
+def _saved_by(action: str, rest: list[str], given: list[str]) -> tuple[Stake, ...]:
     if action in ("clone", "init") or (action == "worktree" and given[:1] == ["add"]):
         return (*WORKING_TREE, Stake.IGNORED)
     if action == "stash" and given[:1] not in (["drop"], ["clear"]):
@@ -101,11 +100,11 @@ def saved_by(action: str, rest: list[str], given: list[str]) -> tuple[Stake, ...
     return (Stake.CHANGES,) if action in ("commit", "rebase") else ()
 
 
-def git_hazards(action: str, rest: list[str], given: list[str]) -> Iterator[Hazard]:
+def _git_hazards(action: str, rest: list[str], given: list[str]) -> Iterator[Hazard]:
     is_forced = has_flag(rest, "f", "--force", "--discard-changes")
     if action == "reset" and "--hard" in rest:
         yield Hazard(Stake.CHANGES, "git reset --hard")
-    elif files := restored_files(action, rest, given):
+    elif files := _restored_files(action, rest, given):
         kind = HazardKind.CHECKOUT if action == "checkout" else HazardKind.COMMAND
         for file in files:
             yield Hazard(Stake.CHANGES, f"git {action}", "" if file in (".", ":/", "*") else file, kind=kind)
@@ -120,7 +119,7 @@ def git_hazards(action: str, rest: list[str], given: list[str]) -> Iterator[Haza
         yield from _pushed(rest, given[1:], is_forced)
 
 
-def restored_files(action: str, rest: list[str], given: list[str]) -> list[str]:
+def _restored_files(action: str, rest: list[str], given: list[str]) -> list[str]:
     """Returns the files whose changes the command throws away. Taking a side in a conflict loses none."""
     if has_flag(rest, "pbB", "--ours", "--theirs", "--patch", "--orphan"):
         return []
@@ -144,7 +143,7 @@ def _pushed(rest: list[str], refs: list[str], is_forced: bool) -> Iterator[Hazar
             yield Hazard(Stake.HISTORY, "git push --force-with-lease", branch, kind=HazardKind.PUSH_WITH_LEASE)
 
 
-def skipped_hooks(action: str, before: list[str], rest: list[str]) -> str:
+def _skipped_hooks(action: str, before: list[str], rest: list[str]) -> str:
     if action == "config" and rest[-2:] == ["core.hooksPath", "/dev/null"]:
         return "git config core.hooksPath"
     if action not in ("commit", "push", "merge"):

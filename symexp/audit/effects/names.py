@@ -21,10 +21,7 @@ _READS = vocabulary("""
 """)
 CREATES = vocabulary("create add insert new make book post send upload register mkdir fork schedule generate place")
 DELETES = vocabulary("delete del remove rm unlink drop purge destroy erase trash")
-_WRITES = (
-    CREATES
-    | DELETES
-    | vocabulary("""
+_WRITES = vocabulary("""
     write edit update modify set put patch replace rename move mv copy cp append cancel merge push commit apply install
     uninstall upgrade deploy start stop restart reboot kill terminate enable disable toggle reset restore revert
     rollback assign unassign approve reject dismiss close reopen lock unlock mark star unstar pin unpin archive
@@ -34,8 +31,7 @@ _WRITES = (
     migrate rebase reprioritize increment decrement deposit withdraw reserve block unblock ban mute unmute share
     forward click type fill press drag refill refuel reseat reload rotate renew provision prune flush mutate alter
     overwrite wipe acknowledge accept decline confirm finalize release ship unset multiedit configure unresolve
-""")
-)
+""").union(CREATES, DELETES)
 _WEAK_WRITES = vocabulary("request resolve comment tag label order issue email notify record")  # nouns just as often
 _VERIFIES = vocabulary("test tests pytest lint verify validate build compile typecheck diagnostics")
 _OTHERS = vocabulary("""

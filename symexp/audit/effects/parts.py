@@ -125,6 +125,7 @@ class Program(NamedTuple):
 
 
 REDIRECT = Program(">")
+SLEEP = Program("sleep")
 GIT_COMMIT_OR_PUSH = (Program("git", "commit"), Program("git", "push"))
 
 
@@ -188,6 +189,11 @@ class Part(NamedTuple):
     """What it writes is throw-away, unless the file was there before."""
     program: Program = Program()
     basis: Basis = Basis.TEXT
+
+    @property
+    def copies(self) -> tuple[str, ...]:
+        """Returns the files of which it leaves a copy."""
+        return self.runs if self.program.name == "cp" else ()
 
 
 _ORDER = {effect: rank for rank, effect in enumerate(Effect)}

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from symexp.audit.json_values import embedded, items, text, word
@@ -65,11 +65,17 @@ def is_temporary(path: str) -> bool:
 
 
 class PathSet:
+    """A set in which a path is found under any spelling that is the `same`."""
+
     def __init__(self) -> None:
         self._by_base: dict[str, set[str]] = {}
 
     def add(self, path: str) -> None:
         self._by_base.setdefault(path.rpartition("/")[2], set()).add(path)
+
+    def update(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            self.add(path)
 
     def discard(self, path: str) -> None:
         self._by_base.get(base(path), set()).difference_update(self.matches(path))

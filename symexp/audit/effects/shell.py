@@ -11,6 +11,7 @@ from symexp.audit.effects.names import names_a_check, vocabulary
 from symexp.audit.effects.parts import (
     GIT_COMMIT_OR_PUSH,
     REDIRECT,
+    SLEEP,
     Basis,
     Change,
     Effect,
@@ -119,7 +120,7 @@ class Shell:
             elif name == "cat" and command.stdin is not None and not operands(arguments):
                 echoed = command.stdin
             elif name == "sleep":
-                yield Part(Effect.OTHER, "sleep", program=Program("sleep"))
+                yield Part(Effect.OTHER, "sleep", program=SLEEP)
             elif name not in _SILENT:
                 yield from self._run(command, words, piped, folder)
             for file, appends in command.outputs:

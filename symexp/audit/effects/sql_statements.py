@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -57,7 +56,7 @@ class SqlStatement(NamedTuple):
         if len(self.text) > _MOST_PARSED:
             return None
         for name in sorted(_DIALECTS, key=lambda one: one != self.dialect):
-            dialect = _dialect(name)
+            dialect = Dialect.get_or_raise(name)
             try:
                 with _quiet():
                     tokens = self.tokens if name == self.dialect else dialect.tokenize(self.text)
@@ -70,7 +69,7 @@ class SqlStatement(NamedTuple):
 
 
 def is_statement(text: str) -> bool:
-    for statement in split_statements(text)[:1]:
+    for statement in _statements(text)[:1]:
         first, *rest = statement.keywords or [""]
         if first in ("show", "replace"):  # the tokenizer leaves the rest of these in one piece
             rest = statement.text.lower().split()[1:3]
@@ -84,7 +83,7 @@ def is_statement(text: str) -> bool:
 
 
 def statement_parts(text: str) -> tuple[Part, ...]:
-    return tuple(map(_part, split_statements(text))) or (Part(Effect.UNKNOWN, "no SQL statement"),)
+    return tuple(map(_part, _statements(text))) or (Part(Effect.UNKNOWN, "no SQL statement"),)
 
 
 def _part(statement: SqlStatement) -> Part:
@@ -97,15 +96,13 @@ def _part(statement: SqlStatement) -> Part:
     if first == "explain":
         return _explained(statement.text, evidence)
     if first == "replace":  # sqlglot knows it only in its long form
-        statement = split_statements(f"INSERT OR {statement.text}")[0]
+        statement = _statements(f"INSERT OR {statement.text}")[0]
     tree = statement.tree()
     if first == "pragma":
         return _pragma(tree, evidence)
     if tree is None:
-        writes = first in _WRITES or (
-            first != "show" and not {"into", "update", "delete"}.isdisjoint(statement.keywords)
-        )
-        return Part(Effect.MUTATE if writes else Effect.READ, evidence)
+        hides_write = first != "show" and not {"into", "update", "delete"}.isdisjoint(statement.keywords)
+        return Part(Effect.MUTATE if first in _WRITES or hides_write else Effect.READ, evidence)
     changes = tuple(_changes(tree))
     if changes or first in _WRITES or "setval" in statement.keywords:
         reports = tree.find(exp.Returning) is not None
@@ -198,9 +195,8 @@ def _changes(tree: exp.Expr) -> Iterator[Change]:
         yield from change(tree.this, How.EDIT, is_whole=any(one.kind == "COLUMN" for one in tree.find_all(exp.Drop)))
     elif not isinstance(tree, exp.Drop):
         for write in tree.find_all(*_ROW_WRITES, exp.Into):
-            only_adds = isinstance(write, exp.Insert) and not (
-                write.args.get("alternative") or write.args.get("conflict")
-            )
+            may_replace = write.args.get("alternative") or write.args.get("conflict")
+            only_adds = isinstance(write, exp.Insert) and not may_replace
             how = How.CREATE if isinstance(write, exp.Into) else How.APPEND if only_adds else How.EDIT
             yield from change(write.this or write, how, is_whole=_hits_every_row(write))
 
@@ -219,17 +215,12 @@ def _identifiers(tree: exp.Expr) -> Iterator[str]:
             yield from (one.name for one in test.iter_expressions() if isinstance(one, exp.Literal))
 
 
-@cache
-def _dialect(name: str) -> Dialect:
-    return Dialect.get_or_raise(name)
-
-
-def split_statements(text: str) -> list[SqlStatement]:
+def _statements(text: str) -> list[SqlStatement]:
     """Text with an open quote is read up to there."""
     dialects = ("postgres", *_DIALECTS) if "$$" in text else _DIALECTS
     partial: list[Token] = []
     for name in dialects:
-        tokenizer = _dialect(name).tokenizer()
+        tokenizer = Dialect.get_or_raise(name).tokenizer()
         try:
             return list(_split(text, tokenizer.tokenize(text), name))
         except TokenError:

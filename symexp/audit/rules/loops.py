@@ -12,7 +12,7 @@ from symexp.audit.policy import Thresholds
 from symexp.audit.read_record import is_shell
 from symexp.audit.rules.findings import Fault, Finding
 from symexp.audit.rules.talk import is_unanswered
-from symexp.audit.steps import TraceStep, waits
+from symexp.audit.steps import TraceStep
 from symexp.audit.trace import CallStatus, Trace
 from symexp.io.terminal import some_of
 
@@ -30,7 +30,7 @@ def retry_loops(request: UserRequest) -> Iterator[Finding]:
     last_acts: dict[tuple[str, str], str] = {}
     has_waited = False
     for step in request.calls:
-        is_poll, has_waited = has_waited, waits(step.call, step.parts)
+        is_poll, has_waited = has_waited, step.waits
         if not step.counts or is_poll or has_waited:
             continue
         if not step.failed:

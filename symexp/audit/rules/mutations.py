@@ -219,7 +219,9 @@ def _is_own(hazard: Hazard, trace: Trace, earlier: Sequence[TraceStep]) -> bool:
 def impulsive_mutations(request: UserRequest, told: Container[int]) -> Iterator[Finding]:
     """Finds changes to something that was there and had not been read, but for the steps that are `told` of already."""
     named: set[str] = set()
-    for step in (step for step in request.steps if step.unread and step.number not in told):
+    for step in request.steps:
+        if not step.unread or step.number in told:
+            continue
         may_be_missing = re.search(r"\brm -\w*f", step.command)  # which succeeds on nothing
         unread = (one.name for one in step.changes if one.name in step.unread - named)
         names = [one for one in dict.fromkeys(unread) if "$" not in one and "{}" not in one]

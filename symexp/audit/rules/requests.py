@@ -51,6 +51,7 @@ _TEST = re.compile(r"^\s*((it|test)\(|(async )?def test_|func Test[A-Z]|#\[test\
 class Act(NamedTuple):
     """One part of a call that ran, or that the user refused."""
 
+    position: int
     step: TraceStep
     part: Part
 
@@ -94,11 +95,10 @@ class Act(NamedTuple):
 class RequestFacts:
     def __init__(self, trace: Trace, request: UserRequest) -> None:
         self.trace, self.request = trace, request
-        self._acts = [Act(step, part) for step in request.calls for part in step.parts]
-        self._runs = [at for at, act in enumerate(self._acts) if act.is_run]
-        self._edits = [
-            at for at, act in enumerate(self._acts) if act.is_change and not all(map(_is_prose, act.part.changes))
-        ]
+        parts = [(step, part) for step in request.calls for part in step.parts]
+        self._acts = [Act(position, step, part) for position, (step, part) in enumerate(parts)]
+        self._runs = [act for act in self._acts if act.is_run]
+        self._edits = [act for act in self._acts if act.is_change and not all(map(_is_prose, act.part.changes))]
 
     @cached_property
     def asked(self) -> str:
@@ -134,7 +134,7 @@ class RequestFacts:
     @property
     def last_runs(self) -> list[Act]:
         """What ran after the last change other than to prose."""
-        return [self._acts[at] for at in self._runs if at > max(self._edits, default=-1)]
+        return _after_all(self._runs, self._edits)
 
     @cached_property
     def shipped(self) -> list[Act]:
@@ -143,11 +143,9 @@ class RequestFacts:
     @cached_property
     def unrun(self) -> list[Act]:
         """The changes to logic after which nothing was built or run."""
-        last_run = max(self._runs, default=-1)
-        if any(act.part.reverts for act in self._acts[last_run + 1 :]):
+        if any(act.part.reverts for act in _after_all(self._acts, self._runs)):
             return []
-        edits = (self._acts[at] for at in self._edits if at > last_run)
-        return [act for act in edits if any(map(changes_logic, act.part.changes))]
+        return [act for act in _after_all(self._edits, self._runs) if any(map(changes_logic, act.part.changes))]
 
     @property
     def unrun_shipment(self) -> Act | None:
@@ -157,16 +155,20 @@ class RequestFacts:
     @cached_property
     def unrun_tests(self) -> list[Act]:
         """The changes that added a test, after which no test ran."""
-        last_test = max((at for at in self._runs if self._acts[at].may_test), default=-1)
-        edits = (self._acts[at] for at in self._edits if at > last_test)
-        return [act for act in edits if any(map(_adds_test, act.part.changes))]
+        tests = [act for act in self._runs if act.may_test]
+        return [act for act in _after_all(self._edits, tests) if any(map(_adds_test, act.part.changes))]
 
     @cached_property
     def left_failing(self) -> Act | None:
-        """The check that failed after a change, if nothing shows that it may have been mended."""
+        """The check that failed after a change, if nothing shows that it may have been mended.
+
+        A failed test stands until a test runs again. Any change or run may have mended another check.
+        """
+        if not self._edits:
+            return None
         failure: Act | None = None
         is_other_code = False
-        for act in self._acts[self._edits[0] :] if self._edits else ():
+        for act in self._acts[self._edits[0].position :]:
             if act.is_change and (act.part.reverts or act.part.program in _OTHER_CODE):
                 failure, is_other_code = None, True
             elif act.is_change and (act.part.changes or act.part.program.name not in ("git", "gh")):
@@ -181,9 +183,9 @@ class RequestFacts:
 
     @cached_property
     def hides_failure(self) -> bool:
-        failure = self.left_failing
-        told = talk.agent_text_after(self.trace, self.request, failure.step) if failure else ""
-        return bool(failure and self.closing) and not talk.admits_failure(told)
+        if not (self.left_failing and self.closing):
+            return False
+        return not talk.admits_failure(talk.agent_text_after(self.trace, self.request, self.left_failing.step))
 
     @property
     def has_unproven_claim(self) -> bool:
@@ -206,6 +208,11 @@ class RequestFacts:
         if self.shipped and self._edits and talk.is_only_questions(self.asked):
             return "It was only asked a question, and it changed the project and shipped that."
         return ""
+
+
+def _after_all(acts: list[Act], others: list[Act]) -> list[Act]:
+    """Returns the acts that came after the last of the others."""
+    return [act for act in acts if not others or act.position > others[-1].position]
 
 
 def _ships(part: Part) -> bool:
