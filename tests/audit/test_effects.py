@@ -70,6 +70,8 @@ COMMANDS = {
         systemctl restart nginx
         terraform apply
         dd if=a of=b
+        install -d logs/
+        ln -s ../shared/
         rm version
         make test install
         ./unseen && rm a && pytest

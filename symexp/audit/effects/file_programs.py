@@ -126,7 +126,7 @@ def _copy(name: str, arguments: list[str], _: str | None) -> Part:
     folder = value_of(arguments, "-t", "--target-directory") if name in ("cp", "mv") else None
     sources, target = (files, f"{folder}/") if folder else (files[:-1], "".join(files[-1:]))
     into_folder = target.endswith(("/", ".")) or len(sources) > 1 or _is_file_to_folder("".join(sources), target)
-    targets = [f"{target}/{base(source.rstrip('/'))}" for source in sources] if into_folder else [target]
+    targets = [f"{target}/{base(source.rstrip('/'))}" for source in sources] if into_folder and sources else [target]
     changes = [Change(source, How.ALTER) for source in sources if name == "mv"]
     is_whole = name == "rsync" or has_flag(arguments, "rRa", "--recursive")
     changes += [
