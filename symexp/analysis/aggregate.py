@@ -14,6 +14,8 @@ from scipy.special import ndtri, stdtrit
 
 Z = float(ndtri(0.975))
 Numbers = NDArray[np.float64]
+ENDS = ("", "_low", "_high")
+"""What is added to a figure's name for the columns of its mean and of its interval."""
 _NO_SPREAD = 1e-20
 _TRIALS = {
     "exploration_error": "exploration_steps",
@@ -51,8 +53,8 @@ def estimates(episodes: pl.DataFrame, keys: Sequence[str], figures: Mapping[str,
     """Returns each figure's mean for each value of the keys, with NAME_low and NAME_high if it has a scale."""
     counts: dict[str, pl.Expr] = {}
     for figure, scale in figures.items():
-        if scale is Scale.RATE and (total := _TRIALS.get(figure, f"{figure}_steps")) in episodes.columns:
-            steps = pl.when(pl.col(figure).is_not_null()).then(total)
+        if scale is Scale.RATE and (column := _TRIALS.get(figure, f"{figure}_steps")) in episodes.columns:
+            steps = pl.when(pl.col(figure).is_not_null()).then(column)
             counts |= {f"{figure} trials": steps, f"{figure} per trial": 1 / steps}
     worlds = world_means(episodes.with_columns(**counts), keys, [*figures, *counts])
     table = means(worlds, keys, list(figures))
@@ -61,7 +63,7 @@ def estimates(episodes: pl.DataFrame, keys: Sequence[str], figures: Mapping[str,
             table = table.join(_interval(worlds, keys, figure, scale), on=keys, how="left", maintain_order="left")
     columns = list(keys)
     for figure, scale in figures.items():
-        columns += [figure, f"{figure}_low", f"{figure}_high"] if scale else [figure]
+        columns += with_ends(figure) if scale else [figure]
     return table.select(columns)
 
 
@@ -77,6 +79,21 @@ def world_means(episodes: pl.DataFrame, keys: Sequence[str], figures: Sequence[s
     """Returns the means over repeats: a row for each value of the keys, cell and unit, with its cluster."""
     groups = episodes.group_by(_unique(*keys, "cell", "unit"), maintain_order=True)
     return groups.agg(pl.col(figures).cast(pl.Float64).mean(), pl.col("cluster").first())
+
+
+def with_ends(*figures: str) -> list[str]:
+    """Returns the names of these figures' columns, each followed by those of its interval."""
+    return [figure + end for figure in figures for end in ENDS]
+
+
+def ratio(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
+    """Returns part / whole, which is null where there is no whole."""
+    return pl.when(whole > 0).then(part / whole)
+
+
+def total(name: str) -> pl.Expr:
+    """Returns the sum of a column, which is unknown if any part is."""
+    return pl.when(pl.col(name).null_count() == 0).then(pl.col(name).sum())
 
 
 def binned(steps: pl.DataFrame, axis: str, flags: Sequence[str]) -> pl.DataFrame:

@@ -11,13 +11,11 @@ import polars as pl
 
 from symexp import __version__
 from symexp.analysis.attribution import Symptom
-from symexp.analysis.cautions import cautions_to_save, warnings_on
-from symexp.analysis.diagnoses import Diagnoses
-from symexp.analysis.forks import Forks
+from symexp.analysis.cautions import warnings_on
 from symexp.analysis.options import AnalysisOptions, Key, find_key, select
 from symexp.analysis.overview import count_terms, profile_findings, profile_table
 from symexp.analysis.regression import NO_FIT
-from symexp.analysis.tables import Cautions, Column, Section, Table, cautions_on
+from symexp.analysis.tables import Column, Section, Table, cautions_on
 from symexp.analysis.task_report import TaskReport, make_reports
 from symexp.core.errors import UsageError, suggest
 from symexp.io.invocation import current_command
@@ -32,11 +30,7 @@ _COMMON_TERMS = "A system is one agent with its model, prompt and settings. Brac
 _SEED_TERM = "Each seed draws one world of every kind."
 _SIMULATED_TERM = "A simulated model is a script with a planted fault, and says nothing about any real model."
 _ALWAYS_IN_JSON = ("systems", "cells", "comparisons", "scaling", "regressions")
-_COMMAND_COLUMNS = [
-    Column("time", "first run (UTC)"),
-    Column("command", "command"),
-    Column("versions", "versions"),
-]
+_COMMAND_COLUMNS = [Column("time", "first run (UTC)"), Column("command", "command"), Column("versions", "versions")]
 _ABOUT_COMMANDS = "The commands that filled the results, without keys."
 _ABOUT_OWN_COMMAND = (
     "The last one made this report. It reads nothing but the results, so it rebuilds every table at no cost."
@@ -61,8 +55,6 @@ class Analysis:
             select(results, [f"{options.compare}={options.control}"], by_outcome=False)  # refuses an unknown value
         self.reports = list(make_reports(results, options))
         self.names = {label: name for report in self.reports for label, name in report.grouped.names.items()}
-        self.diagnoses = [Diagnoses(report.grouped) for report in self.reports]
-        self.forks = [Forks(report.grouped) for report in self.reports]
         self._check_labels()
         self._profiles = [profile for report in self.reports if (profile := report.profile())]
         if options.compare and all(report.comparisons.is_empty() for report in self.reports):
@@ -71,15 +63,11 @@ class Analysis:
     @property
     def scope(self) -> str:
         """A sentence on how many episodes, systems and worlds were analysed."""
-        systems = len({label for report in self.reports for label in report.grouped.episodes["system"].unique()})
-        worlds = sum(report.world_count for report in self.reports)
-        counts = [
-            counted(self.results.episodes.height, "episode"),
-            counted(systems, "system"),
-            counted(worlds, "world"),
-        ]
+        episodes = counted(self.results.episodes.height, "episode")
+        systems = counted(len({one.label for report in self.reports for one in report.grouped.played}), "system")
+        worlds = counted(sum(report.world_count for report in self.reports), "world")
         where = f" where {' and '.join(self.options.where)}" if self.options.where else ""
-        return "{} of {} on {}".format(*counts) + f"{where}."
+        return f"{episodes} of {systems} on {worlds}{where}."
 
     @cached_property
     def spend(self) -> Spend:
@@ -88,7 +76,7 @@ class Analysis:
     def overviews(self) -> Iterator[tuple[Table, list[str], list[str]]]:
         """Yields each task's table of systems, with the terms that it uses and the notes on its rows."""
         for report in self.reports:
-            table = replace(report.with_own_columns(report.overview()), names=report.grouped.names)
+            table = report.as_shown(report.overview())
             yield table, [*report.terms(), *count_terms(table)], report.notes()
 
     @cached_property
@@ -141,19 +129,16 @@ class Analysis:
     def sections(self) -> list[Section]:
         """The details of all reports. A table or plot whose name is already taken gets its task's name in front."""
         sections: list[Section] = []
-        for report, forks, diagnoses, cautions in self._by_report():
-            own = [*forks.sections(), *diagnoses.sections(), *report.sections()]
+        for report in self.reports:
+            own = [*report.forks.sections(), *report.diagnoses.sections(), *report.sections()]
             taken, own_prefix = _file_stems(sections), f"{safe_name(report.title.replace(' ', '_'))}_"
             clashes, shared = taken & _file_stems(own), report.shared_sections()
             for section in [*own, *shared]:
                 prefix = own_prefix if clashes or taken & _file_stems([section]) else ""
                 title = f"{report.title.capitalize()}: {section.title}" if len(self.reports) > 1 else section.title
                 plots = [plot._replace(name=prefix + plot.name) for plot in section.plots]
-                tables = [
-                    replace(report.with_own_columns(one), name=prefix + one.name, names=report.grouped.names)
-                    for one in section.tables
-                ]
-                tables = [one.with_cautions(cautions) for one in tables]
+                tables = [replace(report.as_shown(one), name=prefix + one.name) for one in section.tables]
+                tables = [one.with_cautions(report.cautions) for one in tables]
                 sections.append(replace(section, title=title, plots=plots, tables=tables))
         sections += [Section("Each model across tasks", tables=[table]) for table in self._profile_tables]
         return [*sections, _commands_section(self.results)]
@@ -182,13 +167,11 @@ class Analysis:
 
     def as_json(self) -> dict[str, object]:
         parts: dict[str, Any] = {key: [] for key in _ALWAYS_IN_JSON}
-        for report, forks, diagnoses, cautions in self._by_report():
+        for report in self.reports:
             shared = {"pooled": report.pooled.to_dicts(), "pass_at_k": report.repeats.frame.to_dicts()}
-            for key, value in {**shared, **report.as_json(), **forks.as_json(), **diagnoses.as_json()}.items():
-                if isinstance(value, list):
-                    parts[key] = parts.get(key, []) + [_with_cautions(row, cautions) for row in value]
-                else:
-                    parts[key] = value
+            tables = {**shared, **report.as_json(), **report.forks.as_json(), **report.diagnoses.as_json()}
+            for key, rows in tables.items():
+                parts.setdefault(key, []).extend({**row, "cautions": cautions_on(row, report.cautions)} for row in rows)
         parts["systems"] = [{**row, "fails_mainly_by": row.get("fails_mainly_by")} for row in parts["systems"]]
         main, *others = parts.pop("regressions") or [{**NO_FIT.as_json(), "cautions": []}]
         spend = self.spend.as_json()
@@ -209,36 +192,28 @@ class Analysis:
         return warnings_on(self.results, [report.grouped for report in self.reports])
 
     @cached_property
-    def _saved_cautions(self) -> list[dict[str, list[str]]]:
-        """For each report, the cautions on each system."""
-        return [cautions_to_save(report.grouped) for report in self.reports]
-
-    @cached_property
     def _topics(self) -> list[list[list[str]]]:
         """For each report and each topic, the sentences that could be headlines, the most important first."""
         return [
             [
-                forks.sentences() or report.who_leads(),
+                report.forks.sentences() or report.who_leads(),
                 report.what_helped(),
-                [*diagnoses.sentences(), *self._explanations(report, superseded=False)],
+                [*report.diagnoses.sentences(), *self._explanations(report, superseded=False)],
                 report.more_headlines(),
             ]
-            for report, forks, diagnoses in zip(self.reports, self.forks, self.diagnoses, strict=True)
+            for report in self.reports
         ]
 
     @property
     def _candidates(self) -> list[str]:
         return list(dict.fromkeys(sentence for topics in self._topics for topic in topics for sentence in topic))
 
-    def _by_report(self) -> Iterator[tuple[TaskReport, Forks, Diagnoses, dict[str, list[str]]]]:
-        return zip(self.reports, self.forks, self.diagnoses, self._saved_cautions, strict=True)
-
     def _explanations(self, report: TaskReport, *, superseded: bool) -> Iterator[str]:
         """Yields the report's sentences on why systems fail: those that a diagnosis supersedes, or the others.
 
         Beside a diagnosis, what the error rates say of the same system would read as a rival one.
         """
-        diagnosed = {one.name for diagnoses in self.diagnoses for one in diagnoses.systems if one.main_cause}
+        diagnosed = {one.name for other in self.reports for one in other.diagnoses.systems if one.main_cause}
         for finding in report.why_they_fail():
             name, sentence = finding if isinstance(finding, Symptom) else (None, finding)
             if (name in diagnosed) == superseded:
@@ -250,7 +225,7 @@ class Analysis:
             return []
         table = replace(profile_table(self._profiles), names=self.names)
         cautions: dict[str, list[str]] = {}
-        for label, own in (item for one in self._saved_cautions for item in one.items()):
+        for label, own in (item for report in self.reports for item in report.cautions.items()):
             cautions[label] = cautions.get(label, []) + own
         return [table.with_cautions(cautions)] if table.frame.height else []
 
@@ -304,10 +279,6 @@ def _require_episodes(results: Results, fitting: str) -> None:
         )
 
 
-def _with_cautions(row: object, cautions: Cautions) -> object:
-    return {**row, "cautions": cautions_on(row, cautions)} if isinstance(row, dict) else row
-
-
 def _interleaved(lists: Sequence[Sequence[str]]) -> list[str]:
     """Returns the first item of each list, then the second of each, and so on."""
     return [item for turn in zip_longest(*lists) for item in turn if item is not None]
@@ -323,10 +294,8 @@ def _commands_section(results: Results) -> Section:
     rows: list[tuple[str | None, ...]] = []
     for folder in results.folders:
         try:
-            rows += [
-                (one.time[:19], one.text, _version_text(one.versions), str(folder.path))
-                for one in read_commands(folder)
-            ]
+            for one in read_commands(folder):
+                rows.append((one.time[:19], one.text, _version_text(one.versions), str(folder.path)))
         except UsageError as error:
             results.damage.append(f"{error} The report lists no command of {folder.path}.")
     paragraphs = [_ABOUT_COMMANDS]

@@ -2,19 +2,17 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from symexp.analysis.aggregate import Scale, estimates
-from symexp.analysis.compare import Row, compare_pairs
+from symexp.analysis.aggregate import ENDS, Scale, estimates, with_ends
+from symexp.analysis.compare import FEWEST_ALIKE, compare_pairs
 from symexp.analysis.measures import ERROR_KINDS, LOST_STEPS, SUCCESS
-from symexp.analysis.overview import SYSTEM
 from symexp.analysis.pairs import Pair
 from symexp.analysis.systems import ASSIST, Grouped, System
-from symexp.analysis.tables import Column, Section, Table, count, percent, points, rate
+from symexp.analysis.tables import SYSTEM, Column, Row, Section, Table, count, percent, points, rate
 from symexp.core.errors import UsageError
 from symexp.core.metric import LOST, LOST_UNREADABLE
 from symexp.core.protocols import Player, Status
@@ -26,13 +24,11 @@ from symexp.store.index import plan_files, plan_id_of
 _NEARLY_ALL = 0.95
 _LEAST_LOSS = 0.02
 """A smaller share of the budget explains no failure."""
-_FEWEST_ALIKE = 4
 _LIMITS = [Status.CONTEXT_OVERFLOW.value, Status.OUTPUT_EXHAUSTED.value]
-_ENDS = ("", "_low", "_high")
 _GAINS = ("gain_exploration", "gain_exploitation", "gain_gap")
 _GAIN_SCHEMA = {
     **{"system": pl.String, "assisted_worlds": pl.Int64, "gain_clusters": pl.Int64, "due_to_both": pl.Float64},
-    **{gain + end: pl.Float64 for gain in _GAINS for end in _ENDS},
+    **dict.fromkeys(with_ends(*_GAINS), pl.Float64),
 }
 
 
@@ -146,17 +142,20 @@ def _failure_sentence(row: Row, ending: str | None) -> str | Symptom:
 
 
 def _joint_failure_sentence(rows: pl.DataFrame) -> str:
-    by_way = {way: [row["label"] for row in rows.to_dicts() if _failure_mode(row) == way] for way in _FAILURE_MODES}
-    clauses = [
-        f"{'each of ' if len(names) > 1 else ''}{listed(names)} {_FAILURE_MODES[way]}"
-        for way, names in by_way.items()
-        if names
-    ]
-    return f"Going by the two error rates, {'; '.join(clauses)}."
+    names: dict[str, list[str]] = {words: [] for words in _FAILURE_MODES.values()}
+    for row in rows.to_dicts():
+        names[_FAILURE_MODES[_failure_mode(row)]].append(row["label"])
+    return f"Going by the two error rates, {_clauses(names)}."
+
+
+def _clauses(names: Mapping[str, Sequence[str]]) -> str:
+    """Returns a clause for each way of failing, from the names of the systems that fail so."""
+    subjects = {words: f"each of {listed(own)}" if len(own) > 1 else own[0] for words, own in names.items() if own}
+    return "; ".join(f"{subject} {words}" for words, subject in subjects.items())
 
 
 def attribute(grouped: Grouped, rows: pl.DataFrame) -> pl.DataFrame:
-    """Return the systems' rows with where their budget went, the gains from assisted play, and `fails_mainly_by`."""
+    """Returns the systems' rows with where their budget went, the gains from assisted play, and `fails_mainly_by`."""
     exploring, exploiting = map(pl.col, LOST)
     episodes = grouped.episodes.with_columns(
         lost_gap=exploring - exploiting, useful=pl.col("steps") / pl.col("budget").clip(1) - exploring - exploiting
@@ -176,7 +175,7 @@ def attribute(grouped: Grouped, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _failing_of(row: Row) -> Failing | None:
-    """Return the verdict on one row of `attribute`, by assisted play if it has any, and else by its lost steps."""
+    """Returns the verdict on one row of `attribute`, by assisted play if it has any, and else by its lost steps."""
     if not row["episodes"] or row["success"] >= _NEARLY_ALL:
         return None
     if row["ended_on_limits"] > (row["episodes"] - row["solved"]) / 2:
@@ -202,9 +201,8 @@ def _larger(row: Row, keys: tuple[str, ...], clusters: int, least: float) -> Fai
     def ends(key: str) -> tuple[float, float]:
         if row[f"{key}_low"] is not None:
             return row[f"{key}_low"], row[f"{key}_high"]
-        return (
-            (row[key], row[key]) if clusters >= _FEWEST_ALIKE else (-1, 1)
-        )  # all clusters agree, which few do by luck
+        # With no interval, all clusters agree. A few may do so by luck.
+        return (row[key], row[key]) if clusters >= FEWEST_ALIKE else (-1, 1)
 
     exploration, exploitation, gap = keys
     if ends(gap)[0] > 0 and ends(exploration)[0] > 0:
@@ -215,44 +213,42 @@ def _larger(row: Row, keys: tuple[str, ...], clusters: int, least: float) -> Fai
 
 
 def _gains(grouped: Grouped, plain: System) -> dict[str, Any] | None:
-    """Return what a system gains by each kind of help, on the worlds that all three arms have finished."""
+    """Returns what a system gains by each kind of help, on the worlds that all three arms have finished."""
     assisted = (one for one in grouped.systems.values() if one.assist and one.part == plain.part)
     arms = {one.assist: one.label for one in assisted if not plain.assist and one.differences(plain) == {ASSIST}}
     if len(arms) < len(ERROR_KINDS):
         return None
     explored, exploited = (arms[kind] for kind in ERROR_KINDS)
-    shared = replace(grouped, results=replace(grouped.results, episodes=grouped.shared([plain.label, *arms.values()])))
+    shared = grouped.with_episodes(grouped.shared([plain.label, *arms.values()]))
     pairs = [Pair(explored, plain.label), Pair(exploited, plain.label), Pair(explored, exploited)]
     tests = compare_pairs(shared, pairs, [SUCCESS]).to_dicts()
     if not all(test["worlds"] for test in tests):
         return None
-    row = {gain + end: test[f"difference{end}"] for gain, test in zip(_GAINS, tests, strict=True) for end in _ENDS}
+    row = {gain + end: test[f"difference{end}"] for gain, test in zip(_GAINS, tests, strict=True) for end in ENDS}
     rest = 1 - tests[0]["second_mean"] - sum(max(0, test["difference"]) for test in tests[:2])
     counts = {"assisted_worlds": tests[0]["worlds"], "gain_clusters": tests[0]["clusters"]}
     return {"system": plain.label, **row, **counts, "due_to_both": rest}
 
 
 def lost_step_causes(grouped: Grouped, rows: pl.DataFrame, endings: Mapping[str, str]) -> Causes:
-    """Return the sentences on each unassisted system that fails. `endings` add a clause to a system's sentence."""
+    """Returns the sentences on each unassisted system that fails. `endings` add a clause to a system's sentence."""
     plain = [label for label, one in grouped.systems.items() if not one.assist]
     played = rows.filter(pl.col("episodes") > 0, pl.col("system").is_in(plain))
-    failing = played.filter(pl.col("success") < _NEARLY_ALL).sort(
-        pl.col("assisted_worlds").is_null(), maintain_order=True
-    )
+    failing = played.filter(pl.col("success") < _NEARLY_ALL)
+    failing = failing.sort(pl.col("assisted_worlds").is_null(), maintain_order=True)
     told = {row["system"]: _sentence(row, endings.get(row["system"])) for row in failing.to_dicts()}
     return _choose_causes(failing, told, _joint_sentence, played["model"].is_not_null().any())
 
 
 def _sentence(row: Row, ending: str | None) -> str | Symptom:
     name, failing = row["label"], row["fails_mainly_by"]
+    unsolved = counted(row["episodes"] - row["solved"], "unsolved episode")
     if failing == Failing.LIMITS:
-        unsolved = counted(row["episodes"] - row["solved"], "unsolved episode")
         return f"{name} {_BY_LOST_STEPS[failing]}: {row['ended_on_limits']:,} of its {unsolved} ended so."
     if failing == Failing.FORMAT:
         share = row[LOST_UNREADABLE] / sum(row[key] for key in LOST)
         return f"{name} {_BY_LOST_STEPS[failing]} ({share:.0%} of them). Read some in the replay."
     if _mostly_ends_early(row):
-        unsolved = counted(row["episodes"] - row["solved"], "unsolved episode")
         return f"{name} {_EARLY} ({row['ended_early']:,} of {unsolved})."
     if row["assisted_worlds"]:
         return _by_assisted_play(row)
@@ -266,7 +262,7 @@ def _sentence(row: Row, ending: str | None) -> str | Symptom:
 
 def _by_assisted_play(row: Row) -> str:
     def gain(kind: str) -> str:
-        mean, *ends = (row[f"gain_{kind}{end}"] for end in ("", "_low", "_high"))
+        mean, *ends = (row[f"gain_{kind}{end}"] for end in ENDS)
         scale = -100 if mean < 0 else 100
         interval = "" if None in ends else " [{:z.0f}, {:z.0f}]".format(*sorted(scale * end for end in ends))
         return f"{scale * mean:.0f}{interval} {'fewer' if mean < 0 else 'more'}"
@@ -288,12 +284,11 @@ def _joint_sentence(rows: pl.DataFrame) -> str:
     for row in rows.to_dicts():
         words = _BY_ASSISTED_PLAY if row["assisted_worlds"] else _BY_LOST_STEPS
         names.setdefault(_EARLY if _mostly_ends_early(row) else words[row["fails_mainly_by"]], []).append(row["label"])
-    clauses = [f"{'each of ' if len(own) > 1 else ''}{listed(own)} {words}" for words, own in names.items()]
-    return f"Of the systems that fail, {'; '.join(clauses)}."
+    return f"Of the systems that fail, {_clauses(names)}."
 
 
 def advice_to_assist(grouped: Grouped, rows: pl.DataFrame) -> Iterator[str]:
-    """Yield the command that tests a verdict from lost steps, for the first system that has one and can be run."""
+    """Yields the command that tests a verdict from lost steps, for the first system that has one and can be run."""
     untested = rows.filter(
         pl.col("assisted_worlds").is_null(), pl.col("fails_mainly_by").is_in([*_IF, Failing.BOTH.value])
     )
@@ -307,7 +302,7 @@ def advice_to_assist(grouped: Grouped, rows: pl.DataFrame) -> Iterator[str]:
 
 
 def _command_behind(grouped: Grouped, system_id: str) -> str | None:
-    """Return the latest sweep that planned this system, with the assisted arms added."""
+    """Returns the latest sweep that planned this system, with the assisted arms added."""
     for folder in grouped.results.folders:
         try:
             files = {plan_id_of(file): file for file in plan_files(folder)}
@@ -315,9 +310,7 @@ def _command_behind(grouped: Grouped, system_id: str) -> str | None:
                 plans = (read_file(files[plan], ["system_id"])["system_id"] for plan in command.plans if plan in files)
                 words = shlex.split(command.text)
                 if words[:2] == ["symexp", "run"] and any(system_id in ids.unique().to_pylist() for ids in plans):
-                    kept = [
-                        word for word in words[2:] if word not in ("-m", "--multirun") and "agent.assist=" not in word
-                    ]
+                    kept = [one for one in words[2:] if one not in ("-m", "--multirun") and "agent.assist=" not in one]
                     return shlex.join(["symexp", "run", "-m", *kept, _ARMS])
         except (UsageError, ValueError):  # the report names a damaged file elsewhere
             continue
@@ -327,18 +320,15 @@ def _command_behind(grouped: Grouped, system_id: str) -> str | None:
 def attribution_section(grouped: Grouped, rows: pl.DataFrame, *more: Column) -> Section:
     from symexp.analysis.figures.budget import budget_bars
 
-    table = _table(rows, more)
-    about = [_ABOUT, *([_ABOUT_GAINS] if rows["assisted_worlds"].count() else [])]
-    return Section("Which failing costs the wins", about, budget_bars(grouped, table.frame), [table], is_open=True)
-
-
-def _table(rows: pl.DataFrame, more: Sequence[Column]) -> Table:
+    about = [_ABOUT]
     columns = [SYSTEM, Column("useful", "useful", percent), *(one.column for one in LOST_STEPS), *more]
     if rows["assisted_worlds"].count():
+        about.append(_ABOUT_GAINS)
         columns += [Column("assisted_worlds", "assisted worlds", count)]
         columns += [Column(f"gain_{kind}", f"gain from help with {kind}", points) for kind in _IF]
         columns += [Column("due_to_both", "due to both", points)]
     columns.append(Column("fails_mainly_by", "fails mainly by"))
-    ends = [column.key + end for column in columns for end in ("", "_low", "_high", "_episodes")]
-    frame = rows.select(*(name for name in ends if name in rows.columns), "episodes", "planned")
-    return Table("attribution", "Where the budget went, and what help gains", frame, columns)
+    names = [column.key + end for column in columns for end in (*ENDS, "_episodes")]
+    frame = rows.select(*(name for name in names if name in rows.columns), "episodes", "planned")
+    table = Table("attribution", "Where the budget went, and what help gains", frame, columns)
+    return Section("Which failing costs the wins", about, budget_bars(grouped, frame), [table], is_open=True)

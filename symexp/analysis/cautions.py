@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from symexp.analysis.aggregate import total
 from symexp.analysis.systems import Grouped
 from symexp.core.protocols import FAILED_TRIES_BIAS, Status
 from symexp.io.terminal import counted, listed, some_of
@@ -35,7 +36,7 @@ def cautions_by(grouped: Grouped, keys: Sequence[str]) -> dict[tuple[str, ...], 
     done = grouped.episodes.group_by(keys).agg(
         *(applies.sum().alias(caveat) for caveat, applies in _CAVEATS.items()),
         done=pl.len(),
-        solved=pl.when(pl.col("success").null_count() == 0).then(pl.col("success").sum()),
+        solved=total("success"),
     )
     missing = grouped.results.missing.group_by(keys).agg(
         missing=pl.len(),
@@ -70,9 +71,8 @@ def cautions_to_save(grouped: Grouped) -> dict[str, list[str]]:
     for file in grouped.episodes.filter(pl.col("calls") > 0)["file"].unique():
         with suppress(DamagedFile):  # a warning names it
             misread |= findings_in(Path(file)).misread
-    for label, count in (
-        grouped.episodes.filter(pl.col("stored_id").is_in(list(misread))).group_by("system").len().rows()
-    ):
+    affected = grouped.episodes.filter(pl.col("stored_id").is_in(list(misread)))
+    for label, count in affected.group_by("system").len().rows():
         found.setdefault(label, []).append(f"An earlier symexp misread replies in {counted(count, 'episode')}.")
     if of_parents := list(_of_parents(grouped.results)):
         for label, system in grouped.systems.items():
@@ -136,7 +136,7 @@ def _versions(grouped: Grouped) -> Iterator[str]:
 def _earlier_versions(grouped: Grouped) -> dict[str, str]:
     """Returns when each version of a system but its latest was last played, by label."""
     changed = [label for label, system in grouped.systems.items() if system.version.keys() & CHANGES]
-    lasts = grouped.episodes.filter(pl.col("system").is_in(changed)).group_by("system", "system_id", "stored_system_id")
+    lasts = grouped.episodes_of(changed).group_by("system", "system_id", "stored_system_id")
     latest = pl.col("batch").max().over("system_id")
     earlier = lasts.agg(pl.col("batch").max()).filter(latest < pl.col("batch").max().over("stored_system_id"))
     times = earlier.select("system", pl.col("batch").str.to_datetime("batch-%Y%m%dT%H%M%S", exact=False, strict=False))
@@ -144,13 +144,9 @@ def _earlier_versions(grouped: Grouped) -> dict[str, str]:
 
 
 def _incomplete_systems(grouped: Grouped) -> Iterator[str]:
-    played = set(grouped.episodes["system"].unique())
+    played = {system.label: grouped.names[system.label] for system in grouped.played}
     failed = dict(grouped.results.missing.filter(pl.col("failed_tries") > 0).group_by("system").len().rows())
-    biased = [
-        f"{counted(failed[label], 'episode')} of {name}"
-        for label, name in grouped.names.items()
-        if label in failed and label in played
-    ]
+    biased = [f"{counted(failed[label], 'episode')} of {name}" for label, name in played.items() if label in failed]
     if biased:
         yield f"Failed tries left out {listed(biased)}. {FAILED_TRIES_BIAS}"
     if absent := [name for label, name in grouped.names.items() if label not in played]:

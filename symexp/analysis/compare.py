@@ -6,6 +6,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from enum import StrEnum
 from itertools import combinations
 from typing import Any
@@ -14,18 +15,17 @@ import numpy as np
 import polars as pl
 from scipy.special import bdtr, nbdtrik, ndtr, ndtri
 
-from symexp.analysis.aggregate import Numbers, Scale, estimates, means, world_means
+from symexp.analysis.aggregate import Numbers, Scale, estimates, means, total, world_means
 from symexp.analysis.measures import Measure
 from symexp.analysis.options import Key
 from symexp.analysis.pairs import Pair, against_control, change_in, pairs_by_key, planned_systems, treatment_pairs
-from symexp.analysis.systems import LANGUAGE_MODELS, SIMULATED, Grouped, natural_order
-from symexp.analysis.tables import Column, Table, count, p_value, rate, signed
+from symexp.analysis.systems import Grouped, natural_order
+from symexp.analysis.tables import CONDITION, WORLDS, Column, Row, Table, count, p_value, rate, signed
 from symexp.core.ids import canonical, digest
 from symexp.io.terminal import dollars
 from symexp.store.reader import TRIAL
 
 SIGNIFICANT = 0.05
-Row = Mapping[str, Any]
 _ROUNDING = 1e-12
 _TEST_SCHEMA = {
     **dict.fromkeys(("first", "second", "metric"), pl.String),
@@ -37,7 +37,7 @@ _TEST_SCHEMA = {
 }
 _COLUMNS = [
     *(Column("first", "first"), Column("second", "second"), Column("metric", "score")),
-    *(Column("worlds", "worlds", count), Column("clusters", "clusters", count)),
+    *(WORLDS, Column("clusters", "clusters", count)),
     *(Column("first_mean", "first", rate), Column("second_mean", "second", rate)),
     *(Column("difference", "difference", signed), Column("p", "p", p_value), Column("p_holm", "adjusted p", p_value)),
     *(Column("verdict", "verdict"), Column("more_seeds", "more seeds", count), Column("more_cost", "cost", dollars)),
@@ -48,7 +48,7 @@ _SAMPLES = 19_999
 _POWER = 0.8
 _MOST_WORTH_ADDING = 100
 """Times the data in hand. A gap that needs more is too small to estimate anything from."""
-_FEWEST_ALIKE = 4
+FEWEST_ALIKE = 4
 """Fewer clusters often agree by chance: three coins fall alike one time in four."""
 _VERDICT_SCHEMA = {
     **{"p_holm": pl.Float64, "tests": pl.Int64, "verdict": pl.String},
@@ -87,25 +87,18 @@ def compare(
     return compare_pairs(grouped, pairs_by_key(grouped, key), measures)
 
 
-def compare_pairs(grouped: Grouped, pairs: Sequence[Pair], measures: Sequence[Measure]) -> pl.DataFrame:
-    """Returns a tested row for each measure and each of these pairs."""
-    return _test_pairs(grouped.episodes, grouped.results.missing, pairs, measures)
-
-
 def pooled(grouped: Grouped, rows: pl.DataFrame, measures: Sequence[Measure]) -> pl.DataFrame:
     """Returns a judged row for each measure and each change that several models were tried with, in `compare`'s rows.
 
     Every model weighs the same, on the worlds that all have finished. The effect is that on these models.
     """
     alike: dict[tuple[Any, ...], list[Pair]] = defaultdict(list)
-    for pair in map(
-        Pair._make, rows.filter(pl.col("worlds") > 0).select(Pair._fields).unique(maintain_order=True).rows()
-    ):
+    tested = rows.filter(pl.col("worlds") > 0).select(Pair._fields).unique(maintain_order=True)
+    for pair in map(Pair._make, tested.rows()):
         one, base = (grouped.systems.get(label) for label in pair[:2])
         if one and base and one.model and one.model == base.model:
-            family = SIMULATED if one.is_simulated else LANGUAGE_MODELS
             without = "" if pair.treatment else change_in(base, one)
-            alike[family, one.part, pair.treatment, change_in(one, base), without].append(pair)
+            alike[one.family, one.part, pair.treatment, change_in(one, base), without].append(pair)
     found = [pl.DataFrame(schema={**_TEST_SCHEMA, "models": pl.Int32})]
     for (family, part, treatment, change, without), all_pairs in alike.items():
         kept = grouped.comparable([label for pair in all_pairs for label in pair[:2]])
@@ -115,7 +108,7 @@ def pooled(grouped: Grouped, rows: pl.DataFrame, measures: Sequence[Measure]) ->
             whole = Pair(f"{who} with {change}", f"{who} with {without}" if without else who, treatment)
             shared = grouped.shared([label for pair in pairs for label in pair[:2]])
             episodes = pl.concat(_as_part_of(whole, shared, pair) for pair in pairs)
-            found.append(_test_pairs(episodes, grouped.results.missing, [whole], measures).with_columns(models=models))
+            found.append(compare_pairs(grouped.with_episodes(episodes), [whole], measures).with_columns(models=models))
     return judged(pl.concat(found))
 
 
@@ -128,9 +121,9 @@ def _as_part_of(whole: Pair, shared: pl.DataFrame, pair: Pair) -> pl.DataFrame:
     )
 
 
-def comparison_table(name: str, rows: pl.DataFrame) -> Table:
-    where = [Column("cell", "condition")] if "cell" in rows.columns else []
-    return Table(name, "Paired comparisons: first minus second", rows, [*where, *_COLUMNS])
+def comparison_table(name: str, title: str, rows: pl.DataFrame) -> Table:
+    where = [CONDITION] if "cell" in rows.columns else []
+    return Table(name, title, rows, [*where, *_COLUMNS])
 
 
 def _compare_worlds(grouped: Grouped, key: Key, measures: Sequence[Measure]) -> pl.DataFrame:
@@ -153,13 +146,12 @@ def _compare_worlds(grouped: Grouped, key: Key, measures: Sequence[Measure]) -> 
     ]
     values = results.episodes.select("system", pl.col("system").str.extract(rf" {key.short}=(\S+)$").alias("value"))
     pairs = against_control(pairs, key, {label for label, value in values.unique().rows() if key.is_control(value)})
-    episodes = results.episodes.with_columns(unit=pl.format("{}/{}", "cell", "layout"))
-    return _test_pairs(episodes, results.missing, pairs, measures)
+    results = results.with_scores(unit=pl.format("{}/{}", "cell", "layout"))
+    return compare_pairs(replace(grouped, results=results), pairs, measures)
 
 
-def _test_pairs(
-    episodes: pl.DataFrame, missing: pl.DataFrame, pairs: Sequence[Pair], measures: Sequence[Measure]
-) -> pl.DataFrame:
+def compare_pairs(grouped: Grouped, pairs: Sequence[Pair], measures: Sequence[Measure]) -> pl.DataFrame:
+    """Returns a tested row for each measure and each of these pairs."""
     if not pairs or not measures:
         return pl.DataFrame(schema=_TEST_SCHEMA)
     sides = pl.DataFrame(
@@ -168,11 +160,11 @@ def _test_pairs(
         orient="row",
     )
     keys = [measure.key for measure in measures]
-    played = episodes.select(
+    played = grouped.episodes.select(
         *("system", "cell", "unit", "layout", "cluster", "which_seeds", "map_id", *TRIAL, *keys),
         cost=pl.when(pl.col("model").is_null()).then(0.0).otherwise("cost"),
     )
-    lacking = missing.select("system", *TRIAL).join(sides, on="system")
+    lacking = grouped.results.missing.select("system", *TRIAL).join(sides, on="system")
     rows = played.join(sides, on="system", maintain_order="left")
     rows = rows.join(lacking, on=["pair", *TRIAL], how="anti", maintain_order="left")
     # One world can come under two labels, as when its file was renamed.
@@ -187,7 +179,7 @@ def _test_pairs(
         # A world from a file is the same under every seed, so more seeds would add no evidence.
         seeds=pl.when(pl.col("map_id").is_null().all()).then(pl.col("seed").n_unique()),
         which_seeds=pl.col("which_seeds").first(),
-        cost=pl.when(pl.col("cost").null_count() == 0).then(pl.col("cost").sum()),
+        cost=total("cost"),
     )
     spending = {row.pop("pair"): row for row in spent.to_dicts()}
     return pl.DataFrame(
@@ -261,7 +253,7 @@ def _certainty(row: Row) -> Certainty:
     if not row["differing_clusters"]:
         return Certainty.SAME
     # With no interval, every cluster has the same difference.
-    if row["difference_low"] is None and row["clusters"] < _FEWEST_ALIKE:
+    if row["difference_low"] is None and row["clusters"] < FEWEST_ALIKE:
         return Certainty.UNCLEAR
     leaves_out_0 = row["difference_low"] is None or row["difference_low"] * row["difference_high"] > 0
     if row["p"] >= SIGNIFICANT:

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,9 +11,9 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
-from symexp.analysis.aggregate import Numbers, Z, wilson
-from symexp.analysis.systems import TOOL_CALLS, Grouped, System
-from symexp.analysis.tables import Column, Section, Table, count, percent
+from symexp.analysis.aggregate import Numbers, Z, wilson, with_ends
+from symexp.analysis.systems import TOOL_CALLS, Grouped
+from symexp.analysis.tables import SYSTEM, Column, Section, Table, count, percent
 from symexp.core.task import Cause, HasHints, Hints, Remedy
 from symexp.io.terminal import counted, listed
 from symexp.store.folder import DamagedFile, read_file
@@ -160,26 +159,24 @@ def _residuals(flags: Numbers, worlds: NDArray[np.intp]) -> Numbers:
     return np.bincount(worlds, flags - flags.mean()).astype(float)
 
 
-@dataclass(frozen=True)
 class SystemDiagnosis:
-    """The diagnosis of one system, with its sentence and its row of the table."""
+    """The diagnosis of one system from its rows of `Diagnoses.answers`, with its sentence and its row of the table."""
 
-    system: System
-    name: str
-    hints: Hints
-    split: Split | None
-    """The shares by cause, or None if every step was skipped."""
-    steps: int
-    worlds: int
-    skipped: Counter[str]
-    unasked: list[str]
-    """The causes whose note the agent always has."""
-    left_out: int
-    """The number of the system's episodes that the steps were not drawn from."""
-    has_later_moves: bool
-    """Whether some of its replies held several moves."""
-    lacks_placebo: bool
-    """Whether it was stored before there was a placebo."""
+    def __init__(self, grouped: Grouped, label: str, rows: pl.DataFrame) -> None:
+        self.system, self.name, self.hints = grouped.systems[label], grouped.names[label], hints_of(rows["task"][0])
+        self._episodes, self._rows = grouped.episodes_of([label]), rows
+        is_skipped, rungs = pl.col("status").is_in(list(_SKIPS)), len(self.hints.rungs)
+        self.skipped = Counter(rows.filter(is_skipped)["status"])
+        scored = rows.filter(~is_skipped, pl.col("rung") != PLACEBO)
+        wrong = (~scored["acceptable"].forward_fill()).cast(pl.Float64).to_numpy().reshape(-1, rungs)
+        self._asked = np.asarray((scored["status"] == Asked.ANSWERED).to_numpy().reshape(-1, rungs).any(axis=0))
+        placebo = (~rows.filter(rung=PLACEBO, status=Asked.ANSWERED.value)["acceptable"]).cast(pl.Float64).to_numpy()
+        worlds, places = np.unique(scored["world"].to_numpy()[::rungs], return_inverse=True)
+        self.steps, self.worlds = len(wrong), len(worlds)
+        self.split: Split | None = None
+        """The shares by cause, or None if every step was skipped."""
+        if self.steps:
+            self.split = split_by_cause(wrong, places, self._asked, placebo if len(placebo) else None)
 
     @property
     def main_cause(self) -> Cause | None:
@@ -195,10 +192,11 @@ class SystemDiagnosis:
         )
 
     def sentence(self) -> str:
-        text = self._verdict()
-        if self.split and self.has_later_moves:
+        text, setting = self._verdict(), self.system.all_settings.get
+        may_hold_several = setting(TOOL_CALLS) or setting("agent.moves_per_reply", 1) > 1
+        if self.split and may_hold_several and (self._episodes["steps"] > self._episodes["calls"]).any():
             text += " Only the first move of each reply was judged, and its later moves may be worse."
-        if self.split and self.lacks_placebo:
+        if self.split and self._asked[1:3].any() and PLACEBO not in self._rows["rung"]:
             text += " This diagnosis had no placebo. Run it again to add one; its stored answers are reused."
         return text
 
@@ -239,12 +237,13 @@ class SystemDiagnosis:
     def notes(self) -> Iterator[str]:
         for status, number in self.skipped.items():
             yield f"{counted(number, 'sampled step')} skipped and not scored, since {_SKIPS[Asked(status)]}."
-        if self.unasked:
-            yield f"Its prompt already has the help for {listed(self.unasked)}, which is why that is 0."
+        unasked = [one.name for one, is_asked in zip(self.hints.causes, self._asked[1:], strict=False) if not is_asked]
+        if self.split and unasked:
+            yield f"Its prompt already has the help for {listed(unasked)}, which is why that is 0."
         if self.worlds == 1:
             yield "The steps come from one world, so the intervals say nothing about others."
-        if self.left_out > 0:
-            yield f"The steps were not drawn from {self.left_out:,} of its episodes. Diagnose it again to include them."
+        if (left_out := self._episodes.height - self._rows["drawn_from"][0]) > 0:
+            yield f"The steps were not drawn from {left_out:,} of its episodes. Diagnose it again to include them."
 
     def as_json(self) -> dict[str, Any]:
         system, split, causes = self.system, self.split, self.hints.causes
@@ -267,7 +266,7 @@ class SystemDiagnosis:
         keys, split = ["wrong", "placebo", *(cause.name for cause in self.hints.causes)], self.split
         shares = [split.wrong, split.placebo, *split.causes] if split else [None] * len(keys)
         for key, share in zip(keys, shares, strict=True):
-            row |= dict(zip((key, f"{key}_low", f"{key}_high"), share or [None] * 3, strict=True))
+            row |= dict(zip(with_ends(key), share or [None] * 3, strict=True))
         return {"system": self.system.label, **row}
 
 
@@ -302,7 +301,7 @@ class Diagnoses:
     @cached_property
     def systems(self) -> list[SystemDiagnosis]:
         own = {label: rows for (label,), rows in self.answers.partition_by("system", as_dict=True).items()}
-        return [self._diagnosis(label, own[label]) for label in self.grouped.systems if label in own]
+        return [SystemDiagnosis(self.grouped, label, own[label]) for label in self.grouped.systems if label in own]
 
     def sentences(self) -> list[str]:
         """Returns a sentence on each system. Those that name a cause come first."""
@@ -316,15 +315,13 @@ class Diagnoses:
 
     def table(self) -> Table:
         shares = [Column(name, name, percent) for name in ("wrong", "placebo", *(cause.name for cause in self._causes))]
-        columns = [Column("system", "system"), Column("steps", "steps", count), *shares]
+        columns = [SYSTEM, Column("steps", "steps", count), *shares, Column("main_cause", "main cause")]
         texts = dict.fromkeys(("main_cause", "close_second", "try_next"), pl.String)
-        numbers = {**dict.fromkeys(("placebo", "placebo_low", "placebo_high"), pl.Float64), "more_steps": pl.Int64}
+        numbers = {**dict.fromkeys(with_ends("placebo"), pl.Float64), "more_steps": pl.Int64}
         rows = [one.row() for one in self.systems]
         frame = pl.DataFrame(rows, schema_overrides={**texts, **numbers}, infer_schema_length=None)
         title = "Wrong moves by cause, as shares of the sampled steps"
-        return Table(
-            "diagnosis", title, frame, [*columns, Column("main_cause", "main cause")], names=self.grouped.names
-        )
+        return Table("diagnosis", title, frame, columns, names=self.grouped.names)
 
     def sections(self) -> list[Section]:
         if not self.systems:
@@ -339,34 +336,6 @@ class Diagnoses:
     @property
     def _causes(self) -> list[Cause]:
         return list(self.systems[0].hints.causes)
-
-    def _diagnosis(self, label: str, rows: pl.DataFrame) -> SystemDiagnosis:
-        hints, system = hints_of(rows["task"][0]), self.grouped.systems[label]
-        is_skipped = pl.col("status").is_in(list(_SKIPS))
-        scored, shape = rows.filter(~is_skipped, pl.col("rung") != PLACEBO), (-1, len(hints.rungs))
-        placebo = (~rows.filter(rung=PLACEBO, status=Asked.ANSWERED.value)["acceptable"]).cast(pl.Float64).to_numpy()
-        wrong = (~scored["acceptable"].forward_fill()).cast(pl.Float64).to_numpy().reshape(shape)
-        asked = np.asarray((scored["status"] == Asked.ANSWERED).to_numpy().reshape(shape).any(axis=0))
-        worlds, places = np.unique(scored["world"].to_numpy()[:: len(hints.rungs)], return_inverse=True)
-        episodes, setting = self.grouped.episodes.filter(system=label), system.all_settings.get
-        may_hold_several = setting(TOOL_CALLS) or setting("agent.moves_per_reply", 1) > 1
-        return SystemDiagnosis(
-            system,
-            self.grouped.names[label],
-            hints,
-            split_by_cause(wrong, places, asked, placebo if len(placebo) else None) if len(wrong) else None,
-            len(wrong),
-            len(worlds),
-            Counter(rows.filter(is_skipped)["status"]),
-            [
-                cause.name
-                for cause, is_asked in zip(hints.causes, asked[1:], strict=False)
-                if len(wrong) and not is_asked
-            ],
-            episodes.height - rows["drawn_from"][0],
-            may_hold_several and bool((episodes["steps"] > episodes["calls"]).any()),
-            bool(asked[1:3].any()) and PLACEBO not in rows["rung"],
-        )
 
 
 def hints_of(task: str) -> Hints:

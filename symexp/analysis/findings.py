@@ -1,16 +1,15 @@
 """Who leads and what helped: the rankings, and the sentences on them and on the paired comparisons."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 
 import polars as pl
 
 from symexp.analysis.aggregate import means
-from symexp.analysis.compare import LIKELY, SIGNIFICANT, Certainty, Row, compare_pairs, judged
+from symexp.analysis.compare import LIKELY, SIGNIFICANT, Certainty, compare_pairs, judged
 from symexp.analysis.measures import ERROR_RATES, Measure
 from symexp.analysis.pairs import Pair, Treatment
 from symexp.analysis.systems import LANGUAGE_MODELS, SCRIPTED, SIMULATED, Grouped, families
-from symexp.analysis.tables import p_value, shown_name
+from symexp.analysis.tables import Row, named_rows, p_value
 from symexp.io.terminal import counted, dollars, listed
 
 _SUBJECTS: Mapping[Treatment | None, str] = {
@@ -33,25 +32,70 @@ _VERBS = {
 _MOST_TOLD, _MOST_NAMED = 2, 4
 
 
-@dataclass(frozen=True)
 class Ranking:
-    """Rival systems in the order of one score, on the worlds that all of them have finished."""
+    """Rival systems in the order of one score, on the worlds that all of them have finished.
 
-    family: str | None
-    """The rivals' family, if it must be named to tell them from other systems or from real models."""
-    part: str
-    """The settings of the world that `--by` gives all the rivals."""
-    rivals: Sequence[str]
-    left_out: Sequence[str]
-    """The systems that have finished too few of the rivals' worlds."""
-    scores: Sequence[tuple[str, float]]
-    """The label and mean of each rival that has one, best first."""
-    worlds: int
-    is_unfinished: bool
-    leaves_out_episodes: bool
-    """Whether some rival has finished worlds that another has not."""
-    test: Row | None
-    """The row of `judged` for the leader against the runner-up, or None if no system leads."""
+    `family` is the rivals', if it must be named to tell them from other systems or from real models.
+    """
+
+    def __init__(self, grouped: Grouped, labels: Sequence[str], measure: Measure, family: str | None) -> None:
+        self._grouped, self._measure, self.family = grouped, measure, family
+        self.rivals = grouped.comparable(labels)
+        self._left_out = [label for label in labels if label not in self.rivals]
+        self.part = grouped.systems[self.rivals[0]].part
+        self._shared = grouped.shared(self.rivals)
+        self.worlds = self._shared["layout"].n_unique()
+        rows = grouped.in_order(means(self._shared, ["system"], [measure.key])).drop_nulls()
+        rows = rows.with_columns(pl.col(measure.key).round(12))
+        self.scores = rows.sort(measure.key, descending=measure.better == "higher", maintain_order=True).rows()
+        """The label and mean of each rival that has one, best first."""
+        self.test: Row | None = None
+        """The row of `judged` for the leader against the runner-up, or None if no system leads."""
+        if len(self.scores) > 1 and self.scores[0][1] != self.scores[1][1]:
+            pair = Pair(self.scores[0][0], self.scores[1][0])
+            (self.test,) = judged(compare_pairs(grouped.with_episodes(self._shared), [pair], [measure])).to_dicts()
+
+    @property
+    def has_clear_leader(self) -> bool:
+        return self.test is not None and self.test["verdict"] == Certainty.CLEAR
+
+    def sentence(self, place: str) -> str:
+        """Returns who leads, where, and how surely. `place` names the task or condition, if that is needed."""
+        setting = ", ".join(self._setting(place))
+        text = f"{setting[0].upper()}{setting[1:]}, {self._lead()}" if setting else self._lead()
+        if not setting and not self.test:  # otherwise it begins with a name, which keeps its case
+            text = text[0].upper() + text[1:]
+        if left_out := [self._grouped.names[label] for label in self._left_out]:
+            text += f" Not ranked, with too few of these worlds: {listed(left_out)}."
+        return text
+
+    def _setting(self, place: str) -> Iterator[str]:
+        is_ranked = len(self.scores) > 1
+        if is_ranked and self._grouped.results.missing["system"].is_in(self.rivals).any():
+            yield "so far"
+        if place or self.part:
+            yield " ".join(filter(None, [place and f"on {place}", self.part and f"at {self.part}"]))
+        if self.family:
+            yield f"among the {self.family}"
+        if is_ranked and self._shared.height < self._grouped.episodes_of(self.rivals).height:
+            worlds = f"the {self.worlds:,} worlds" if self.worlds > 1 else "the one world"
+            everyone = "both" if len(self.rivals) == 2 else f"all {len(self.rivals)}"
+            yield f"on {worlds} that {everyone} have finished"
+
+    def _lead(self) -> str:
+        names, measure = self._grouped.names, self._measure
+        if len(self.scores) < 2:
+            return f"the {len(self.rivals)} systems have no finished world in common, so they are not ranked."
+        (leader, best), (runner_up, next_best) = self.scores[:2]
+        if self.test is None:
+            tied = [names[label] for label, score in self.scores if score == best]
+            who = "each has" if len(tied) == len(self.scores) else f"{listed(tied)} tie at"
+            return f"no system leads in {measure.title}: {who} {measure.form(best)}."
+        how_sure = f" ({sureness(self.test)})" if self.test["worlds"] else ""
+        return (
+            f"{names[leader]} has the {'highest' if measure.better == 'higher' else 'lowest'} {measure.title}, "
+            f"{measure.form(best)} against {measure.form(next_best)} for {names[runner_up]}{how_sure}."
+        )
 
 
 def rank(grouped: Grouped, measure: Measure, *, scripts_compete: bool = False) -> list[Ranking]:
@@ -68,32 +112,8 @@ def rank(grouped: Grouped, measure: Measure, *, scripts_compete: bool = False) -
         for part in dict.fromkeys(grouped.systems[label].part for label in labels):
             rivals = [label for label in labels if grouped.systems[label].part == part]
             if len(rivals) > 1:
-                rankings.append(rank_rivals(grouped, rivals, measure, named_family))
+                rankings.append(Ranking(grouped, rivals, measure, named_family))
     return rankings
-
-
-def rank_rivals(grouped: Grouped, labels: Sequence[str], measure: Measure, family: str | None) -> Ranking:
-    rivals = grouped.comparable(labels)
-    shared, key = grouped.shared(rivals), measure.key
-    rows = grouped.in_order(means(shared, ["system"], [key])).drop_nulls(key).with_columns(pl.col(key).round(12))
-    scores = rows.sort(key, descending=measure.better == "higher", maintain_order=True).rows()
-    test = None
-    if len(scores) > 1:
-        (leader, best), (runner_up, next_best) = scores[:2]
-        if best != next_best:
-            on_shared = replace(grouped, results=replace(grouped.results, episodes=shared))
-            (test,) = judged(compare_pairs(on_shared, [Pair(leader, runner_up)], [measure])).to_dicts()
-    return Ranking(
-        family=family,
-        part=grouped.systems[rivals[0]].part,
-        rivals=rivals,
-        left_out=[label for label in labels if label not in rivals],
-        scores=scores,
-        worlds=shared["layout"].n_unique(),
-        is_unfinished=grouped.results.missing["system"].is_in(rivals).any(),
-        leaves_out_episodes=shared.height < grouped.episodes["system"].is_in(rivals).sum(),
-        test=test,
-    )
 
 
 def leaders(grouped: Grouped, measure: Measure, place: str = "", *, scripts_compete: bool = False) -> list[str]:
@@ -104,7 +124,7 @@ def leaders(grouped: Grouped, measure: Measure, place: str = "", *, scripts_comp
     rankings = rank(grouped, measure, scripts_compete=scripts_compete)
     parts = [one for one in rankings if one.family == rankings[0].family]
     overall = [_leaders_of_parts(parts, measure, grouped.names)] if len(parts) > 1 else []
-    return overall + [_leader_sentence(ranking, measure, place, grouped.names) for ranking in rankings]
+    return overall + [ranking.sentence(place) for ranking in rankings]
 
 
 def _leaders_of_parts(rankings: Sequence[Ranking], measure: Measure, names: Mapping[str, str]) -> str:
@@ -113,50 +133,11 @@ def _leaders_of_parts(rankings: Sequence[Ranking], measure: Measure, names: Mapp
         who = "no system leads"
         if one.test:
             name = names[one.scores[0][0]].removesuffix(f" {one.part}")
-            who = (
-                f"{name} {'clearly leads' if one.test['verdict'] == Certainty.CLEAR else 'leads, though not clearly,'}"
-            )
+            who = f"{name} clearly leads" if one.has_clear_leader else f"{name} leads, though not clearly,"
         places.setdefault(who, []).append(one.part)
     clauses = [f"{who} at {listed(parts, len(parts))}" for who, parts in places.items()]
     among = f" among the {rankings[0].family}" if rankings[0].family else ""
     return f"In {measure.title}{among}, {'; '.join(clauses)}."
-
-
-def _leader_sentence(ranking: Ranking, measure: Measure, place: str, names: Mapping[str, str]) -> str:
-    text = _who_leads(ranking, measure, place, names)
-    if left_out := [names[label] for label in ranking.left_out]:
-        text += f" Not ranked, with too few of these worlds: {listed(left_out)}."
-    return text
-
-
-def _who_leads(ranking: Ranking, measure: Measure, place: str, names: Mapping[str, str]) -> str:
-    where = " ".join(filter(None, [place and f"on {place}", ranking.part and f"at {ranking.part}"]))
-    setting = [where, f"among the {ranking.family}" if ranking.family else ""]
-    rivals = len(ranking.rivals)
-    if len(ranking.scores) < 2:
-        return _with_setting(setting, f"the {rivals} systems have no finished world in common, so they are not ranked.")
-    if ranking.is_unfinished:
-        setting.insert(0, "so far")
-    if ranking.leaves_out_episodes:
-        worlds = f"the {ranking.worlds:,} worlds" if ranking.worlds > 1 else "the one world"
-        everyone = "both" if rivals == 2 else f"all {rivals}"
-        setting.append(f"on {worlds} that {everyone} have finished")
-    (leader, best), (runner_up, next_best) = ranking.scores[:2]
-    if ranking.test is None:
-        tied = [names[label] for label, score in ranking.scores if score == best]
-        who = "each has" if len(tied) == len(ranking.scores) else f"{listed(tied)} tie at"
-        return _with_setting(setting, f"no system leads in {measure.title}: {who} {measure.form(best)}.")
-    lead = (
-        f"{names[leader]} has the {'highest' if measure.better == 'higher' else 'lowest'} {measure.title}, "
-        f"{measure.form(best)} against {measure.form(next_best)} for {names[runner_up]}"
-    )
-    lead += f" ({sureness(ranking.test)})." if ranking.test["worlds"] else "."
-    return _with_setting(setting, lead) if any(setting) else lead
-
-
-def _with_setting(setting: Sequence[str], rest: str) -> str:
-    text = ", ".join([*filter(None, setting), rest])
-    return text[0].upper() + text[1:]
 
 
 def treatment_effects(grouped: Grouped, rows: pl.DataFrame, measures: Sequence[Measure]) -> list[str]:
@@ -164,30 +145,27 @@ def treatment_effects(grouped: Grouped, rows: pl.DataFrame, measures: Sequence[M
 
     A steering prompt is meant to move the two error rates, so it is judged on those as well.
     """
-    tested = rows.filter(pl.col("worlds") > 0).to_dicts()
+    tested = named_rows(rows.filter(pl.col("worlds") > 0), grouped.names)
     errors = [one for one in measures[1:] if one.key in {rate.key for rate in ERROR_RATES}]
     found = []
     for treatment in (*Treatment, None) if measures else ():
         own = [row for row in tested if row["treatment"] == treatment]
         subject = _SUBJECTS.get(treatment, "")
         if treatment is Treatment.STEERING and errors and any(row["verdict"] != Certainty.SAME for row in own):
-            each = (
-                _effect_on(own, "It" if at else subject, grouped.names, [one])
-                for at, one in enumerate([measures[0], *errors])
-            )
+            each = [_effect_on(own, subject, measures[:1]), *(_effect_on(own, "It", [one]) for one in errors)]
             found.append(" ".join(filter(None, each)))
         else:
-            found.append(_effect_on(own, subject, grouped.names, measures))
+            found.append(_effect_on(own, subject, measures))
     return list(filter(None, found))
 
 
-def _effect_on(rows: Sequence[Row], subject: str, names: Mapping[str, str], measures: Sequence[Measure]) -> str:
+def _effect_on(rows: Sequence[Row], subject: str, measures: Sequence[Measure]) -> str:
     """Returns a sentence on the first measure in one treatment's rows, or nothing if none of them has it."""
     main = [row for row in rows if row["metric"] == measures[0].key]
     if len(main) > _MOST_TOLD:
-        return _summary_of_pairs(main, subject, names, measures[0])
+        return _summary_of_pairs(main, subject, measures[0])
     main.sort(key=lambda row: -abs(row["difference"]))
-    clauses = [_effect_clause(row, names, measures[0]) + _side_effect(row, rows, measures) for row in main]
+    clauses = [_effect_clause(row, measures[0]) + _side_effect(row, rows, measures) for row in main]
     if not clauses:
         return ""
     return f"{subject} {'. It '.join(clauses)}." if subject else f"{'; '.join(clauses)}."
@@ -197,23 +175,21 @@ def clear_differences(grouped: Grouped, rows: pl.DataFrame, measures: Sequence[M
     """Yields a sentence on each of the clearest differences in each measure."""
     for measure in measures:
         clear = rows.filter(metric=measure.key, verdict=Certainty.CLEAR.value)
-        for row in clear.sort("p_holm", maintain_order=True).head(_MOST_NAMED).to_dicts():
-            first, second = (shown_name(grouped.names, row[side]) for side in ("first", "second"))
+        for row in named_rows(clear.sort("p_holm", maintain_order=True).head(_MOST_NAMED), grouped.names):
             yield (
-                f"{first} has {_side(row)} {measure.title} than {second}{_place(row)}: "
+                f"{row['first']} has {_side(row)} {measure.title} than {row['second']}{_place(row)}: "
                 f"{measure.form(row['first_mean'])} against {measure.form(row['second_mean'])} on the "
-                f"{row['worlds']:,} worlds where both have that score ({p_text(row)})."
+                f"{row['worlds']:,} worlds where both have that score ({_p_text(row)})."
             )
 
 
-def _effect_clause(row: Row, names: Mapping[str, str], measure: Measure) -> str:
+def _effect_clause(row: Row, measure: Measure) -> str:
     did, stands = _VERBS[_outcome(row, measure)]
-    first, second = (shown_name(names, row[side]) for side in ("first", "second"))
     now, before = measure.form(row["first_mean"]), measure.form(row["second_mean"])
-    how_sure = p_text(row) if row["verdict"] == Certainty.CLEAR else sureness(row)
     if row["treatment"] is None:
-        return f"{first} {stands} {second}{_place(row)} ({measure.title} {now} against {before}; {how_sure})"
-    return f"{did} {_treated_name(row, names)} ({measure.title} {now} with it and {before} without; {how_sure})"
+        who = f"{row['first']} {stands} {row['second']}{_place(row)}"
+        return f"{who} ({measure.title} {now} against {before}; {p_or_doubt(row)})"
+    return f"{did} {_treated_name(row)} ({measure.title} {now} with it and {before} without; {p_or_doubt(row)})"
 
 
 def _side_effect(main: Row, rows: Sequence[Row], measures: Sequence[Measure]) -> str:
@@ -230,17 +206,17 @@ def _side_effect(main: Row, rows: Sequence[Row], measures: Sequence[Measure]) ->
     return ""
 
 
-def _summary_of_pairs(rows: Sequence[Row], subject: str, names: Mapping[str, str], measure: Measure) -> str:
+def _summary_of_pairs(rows: Sequence[Row], subject: str, measure: Measure) -> str:
     """Returns one sentence on many pairs, which gives figures for the largest difference alone."""
     clear = [row for row in rows if row["verdict"] == Certainty.CLEAR]
     largest = max(clear or rows, key=lambda row: abs(row["difference"]))
-    told = _effect_clause(largest, names, measure)
+    told = _effect_clause(largest, measure)
     if not subject:
         return f"Of {len(rows)} pairs, {len(clear) or 'none'} differ clearly in {measure.title}; at most, {told}."
     others: dict[str, list[str]] = {did: [] for did, _ in _VERBS.values()}
     for row in rows:
         if row is not largest:
-            others[_VERBS[_outcome(row, measure)][0]].append(_treated_name(row, names))
+            others[_VERBS[_outcome(row, measure)][0]].append(_treated_name(row))
     clauses = [f"{did} {listed(whom, _MOST_TOLD)}" for did, whom in others.items() if whom]
     return f"{subject} {told}; it {', and '.join(clauses)}."
 
@@ -255,10 +231,10 @@ def _outcome(row: Row, measure: Measure) -> str:
     return "same" if row["verdict"] == Certainty.SAME else "unclear"
 
 
-def _treated_name(row: Row, names: Mapping[str, str]) -> str:
+def _treated_name(row: Row) -> str:
     # There are several ways to steer or to split, and the treated system's name says which.
     side = "first" if row["treatment"] in (Treatment.STEERING, Treatment.SPLITS) else "second"
-    return shown_name(names, row[side]) + _place(row)
+    return f"{row[side]}{_place(row)}"
 
 
 def _side(row: Row) -> str:
@@ -271,7 +247,7 @@ def _place(row: Row) -> str:
 
 def sureness(row: Row) -> str:
     """Returns a clause on a judged row, such as "the gap could be chance, p = 0.25; about 6 more seeds should tell"."""
-    p, certainty = p_text(row), Certainty(row["verdict"])
+    p, certainty = _p_text(row), Certainty(row["verdict"])
     if certainty is Certainty.CLEAR:
         return f"the gap is unlikely to be chance, {p}"
     if certainty is Certainty.SAME:
@@ -295,7 +271,12 @@ def sureness(row: Row) -> str:
     return f"{why}; {_what_would_settle(row)}"
 
 
-def p_text(row: Row) -> str:
+def p_or_doubt(row: Row) -> str:
+    """Returns the p of a clear difference, and for any other the clause of `sureness`."""
+    return _p_text(row) if row["verdict"] == Certainty.CLEAR else sureness(row)
+
+
+def _p_text(row: Row) -> str:
     return f"{'adjusted ' if row['tests'] > 1 else ''}p {_equals(row['p_holm'])}"
 
 

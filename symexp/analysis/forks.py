@@ -1,7 +1,6 @@
 """Compares each kind of fork with its control, on the episodes that both played on from."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +9,7 @@ import polars as pl
 from symexp.analysis.aggregate import Scale
 from symexp.analysis.compare import Certainty, compare_pairs, comparison_table, judged
 from symexp.analysis.findings import sureness
-from symexp.analysis.measures import SUCCESS, Measure
+from symexp.analysis.measures import SUCCESS, Measure, whole_table
 from symexp.analysis.pairs import Pair
 from symexp.analysis.systems import Grouped, System
 from symexp.analysis.tables import Section, amount, number, rate
@@ -42,8 +41,7 @@ class Forks:
     @cached_property
     def origins(self) -> pl.DataFrame:
         """The rows of the forks table."""
-        parts = self.grouped.results.parts("forks", None, _LOSS) if self.pairs else ()
-        return pl.concat([pl.DataFrame(no_rows("forks")), *(rows for _, rows in parts)])
+        return whole_table(self.grouped.results, "forks", _LOSS) if self.pairs else pl.DataFrame(no_rows("forks"))
 
     @cached_property
     def comparisons(self) -> pl.DataFrame:
@@ -61,7 +59,7 @@ class Forks:
     def sections(self) -> list[Section]:
         if not self.pairs:
             return []
-        table = replace(comparison_table("forks", self.comparisons), title="Forks: each minus its control")
+        table = comparison_table("forks", "Forks: each minus its control", self.comparisons)
         return [Section("Forks", [_ABOUT], tables=[table])]
 
     def as_json(self) -> Mapping[str, Any]:
@@ -77,7 +75,7 @@ class Forks:
             errors = pl.when(pl.col("error").count() > 0).then(pl.col("error").sum()).alias(_ERRORS.key)
             counts.append(after.group_by("episode_id").agg(errors, pl.col("error").mean().alias(_ERROR_RATE.key)))
         episodes = results.episodes.join(pl.concat(counts), on="episode_id", how="left") if counts else results.episodes
-        return replace(self.grouped, results=replace(results, episodes=episodes))
+        return self.grouped.with_episodes(episodes)
 
     @cached_property
     def _measures(self) -> list[Measure]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal, NamedTuple
@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from symexp.analysis.aggregate import Scale
-from symexp.analysis.tables import Column, number, percent, rate
+from symexp.analysis.aggregate import Scale, ratio
+from symexp.analysis.tables import Column, amount, number, percent, rate
 from symexp.core.errors import UsageError
 from symexp.core.metric import LOST
 from symexp.core.task import Metric
@@ -26,7 +26,6 @@ _RESERVED = set(SCHEMAS["episodes"].names) | {
 }
 """The analysis has columns of these names, so a score that has one gets another."""
 Function = Callable[[pl.DataFrame], object]
-_LOSS = "without your own metrics"
 _TAKEN = re.compile(
     r"(gain|lost|pooled|ended)_\w+|useful|clusters|cautions|fails_mainly_by|first|second|assist(ed_worlds)?|due_to_both"
 )
@@ -54,23 +53,42 @@ SUCCESS = Measure("success", "success", Scale.SHARE, percent)
 ERROR_KINDS = ("exploration", "exploitation")
 ERROR_RATES = [Measure(f"{kind}_error", f"{kind} error", Scale.RATE, rate, "lower") for kind in ERROR_KINDS]
 LOST_STEPS = [Measure(key, key.replace("_", " "), Scale.PORTION, percent, "lower") for key in LOST]
+STEPS = Measure("steps", "steps", Scale.AMOUNT, amount, "lower")
+INVALID_SHARE = ratio(pl.col("invalid_actions"), pl.col("steps"))
 _KNOWN = {one.key: one for one in (SUCCESS, *ERROR_RATES, Measure("reward", "reward", Scale.NUMBER, rate))}
 
 
-def with_scores(results: Results) -> tuple[Results, list[Measure]]:
+def with_scores(results: Results, tasks: Iterable[str]) -> tuple[Results, list[Measure]]:
     """Returns the results with a column for each score of the metrics table, and the measures of those scores."""
-    parts = [rows for _, rows in results.parts("metrics", None, "without the scores of the metrics table")]
-    rows = pl.concat([pl.DataFrame(no_rows("metrics")), *parts])
-    episodes = results.episodes
-    stored = {name: episodes[name].max() for name in _KNOWN} | dict.fromkeys(rows["name"].unique(), 1)
-    measures = measures_of(sorted(results.planned("task")["task"].unique()), stored)
-    for name, measure in measures.items():
-        if name not in SCORE_COLUMNS:
-            own = rows.filter(pl.col("name") == name).select("episode_id", pl.col("value").alias(measure.key))
-            episodes = episodes.join(own, on="episode_id", how="left", maintain_order="left")
-    return replace(results, episodes=episodes), [
-        _with_scale_of_values(one, episodes[one.key]) for one in measures.values()
-    ]
+    scores = whole_table(results, "metrics", "without the scores of the metrics table")
+    stored = {name: results.episodes[name].max() for name in _KNOWN} | dict.fromkeys(scores["name"].unique(), 1)
+    measures = measures_of(tasks, stored)
+    keys = {name: measure.key for name, measure in measures.items() if name not in SCORE_COLUMNS}
+    episodes = join_scores(results.episodes, scores, keys)
+    refined = [_with_scale_of_values(one, episodes[one.key]) for one in measures.values()]
+    return replace(results, episodes=episodes), refined
+
+
+def join_scores(episodes: pl.DataFrame, scores: pl.DataFrame, columns: Mapping[str, str]) -> pl.DataFrame:
+    """Returns the episodes with some scores of the metrics table. `columns` give the column for each stored name."""
+    for name, column in columns.items():
+        own = scores.filter(name=name).select("episode_id", pl.col("value").alias(column))
+        episodes = episodes.join(own, on="episode_id", how="left", maintain_order="left")
+    return episodes
+
+
+def whole_table(results: Results, table: str, loss: str) -> pl.DataFrame:
+    """Returns all these episodes' rows of a table. `loss` says what is lacking if a file is damaged."""
+    return pl.concat([pl.DataFrame(no_rows(table)), *(rows for _, rows in results.parts(table, None, loss))])
+
+
+def steps_with_details(
+    results: Results, columns: Sequence[str] | None, loss: str
+) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """Yields episodes and their steps as `Results.parts` does, each step with its `details`."""
+    for episodes, steps in results.parts("steps", columns, loss):
+        details = whole_table(replace(results, episodes=episodes), "step_details", loss)
+        yield episodes, steps.join(details, on=_PLACE, how="left")
 
 
 def measures_of(tasks: Iterable[str], stored: Mapping[str, Any]) -> dict[str, Measure]:
@@ -138,11 +156,8 @@ def with_own_metrics(results: Results, functions: Mapping[str, Function]) -> tup
 
 
 def _steps_of_each(results: Results) -> Iterator[tuple[str, pl.DataFrame]]:
-    for episodes, steps in results.parts("steps", None, _LOSS):
-        parts = replace(results, episodes=episodes).parts("step_details", None, _LOSS)
-        details = pl.concat([pl.DataFrame(no_rows("step_details")), *(rows for _, rows in parts)])
-        steps = steps.join(details, on=_PLACE, how="left").sort(_PLACE)
-        by_id = steps.partition_by("episode_id", as_dict=True)
+    for episodes, steps in steps_with_details(results, None, "without your own metrics"):
+        by_id = steps.sort(_PLACE).partition_by("episode_id", as_dict=True)
         for episode_id in episodes["episode_id"]:
             yield episode_id, by_id.get((episode_id,), steps.clear())
 

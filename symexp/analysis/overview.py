@@ -6,25 +6,19 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from symexp.analysis.aggregate import Scale, estimates
+from symexp.analysis.aggregate import Scale, estimates, total, with_ends
 from symexp.analysis.cautions import cautions_by
 from symexp.analysis.systems import TOOL_CALLS, Grouped
-from symexp.analysis.tables import Column, Table, count, percent
-from symexp.io.terminal import dollars, some_of
+from symexp.analysis.tables import CONDITION, COST, EPISODES, SYSTEM, Column, Table, count, percent
+from symexp.io.terminal import some_of
 
-SYSTEM = Column("system", "system")
 _MOST_NOTES = 6
 _USUAL_TRIES = (1, 2, 3, 4, 5, 8, 10, 20, 50, 100)
 _VISIBLE = 0.0005
 _USAGE = ("input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "cost")
 _MOST_PROFILES = 4
 _MOST_CLAUSES = 4
-_PROFILE_COLUMNS = [
-    Column("model", "model"),
-    Column("cell", "task"),
-    Column("system", "system"),
-    Column("episodes", "episodes", count),
-]
+_PROFILE_COLUMNS = [Column("model", "model"), Column("cell", "task"), SYSTEM, EPISODES]
 
 
 def with_totals(grouped: Grouped, keys: Sequence[str], figures: pl.DataFrame) -> pl.DataFrame:
@@ -36,36 +30,26 @@ def with_totals(grouped: Grouped, keys: Sequence[str], figures: pl.DataFrame) ->
     bases = {f"{name}_episodes": pl.col(name).count().cast(pl.Int64) for name in scores}
     bases["solved"] = pl.when(pl.col("success").count() > 0).then(pl.col("success").sum().cast(pl.Int64))
     done = grouped.episodes.group_by(keys).agg(
-        *(pl.when(pl.col(name).null_count() == 0).then(pl.col(name).sum()) for name in _USAGE),
-        episodes=pl.len(),
-        worlds=pl.col("layout").n_unique(),
-        **bases,
+        *map(total, _USAGE), episodes=pl.len(), worlds=pl.col("layout").n_unique(), **bases
     )
     failed = grouped.results.missing.group_by(keys).agg(failed=(pl.col("failed_tries") > 0).sum())
     who = ("agent", "model", "prompt", "system_id")
     planned = grouped.results.planned(*keys, *who).group_by(keys).agg(pl.col(who).first(), planned=pl.len())
-    counts = ("planned", "episodes", "failed", "worlds")
-    return (
-        planned.join(done, on=keys, how="left")
-        .join(failed, on=keys, how="left")
-        .join(figures, on=keys, how="left")
-        .with_columns(label=pl.col("system").replace_strict(grouped.names, return_dtype=pl.String))
-        .select(
-            *keys,
-            *who,
-            pl.col(counts).fill_null(0).cast(pl.Int64),
-            *figures.drop(keys).columns,
-            *_USAGE,
-            "label",
-            *bases,
-        )
-    )
+    rows = planned.join(done, on=keys, how="left").join(failed, on=keys, how="left").join(figures, on=keys, how="left")
+    counts = pl.col("planned", "episodes", "failed", "worlds").fill_null(0).cast(pl.Int64)
+    name = pl.col("system").replace_strict(grouped.names, return_dtype=pl.String).alias("label")
+    return rows.select(*keys, *who, counts, *figures.drop(keys).columns, *_USAGE, name, *bases)
+
+
+def row_keys(rows: pl.DataFrame) -> list[str]:
+    """Returns the columns that name a row of systems. Some tasks have one for each condition too."""
+    return ["system", "cell"] if "cell" in rows.columns else ["system"]
 
 
 def overview_table(task: str, rows: pl.DataFrame, columns: Sequence[Column], *first: Column) -> Table:
     """Returns the table that opens a task's report. `first` are columns that go before the system."""
-    cost = [Column("cost", "cost", dollars)] if rows["cost"].is_not_null().any() else []
-    shown = [*first, SYSTEM, Column("episodes", "episodes", count), *columns, *cost]
+    cost = [COST] if rows["cost"].is_not_null().any() else []
+    shown = [*first, SYSTEM, EPISODES, *columns, *cost]
     return Table("overview", f"Systems on {task}", rows, shown)
 
 
@@ -85,8 +69,8 @@ def count_terms(table: Table) -> Iterator[str]:
 
 
 def system_notes(grouped: Grouped, rows: pl.DataFrame) -> list[str]:
-    """Returns what a reader must know beside the systems' figures. `rows` are by system, or by system and cell."""
-    keys = ["system", "cell"] if "cell" in rows.columns else ["system"]
+    """Returns what a reader must know beside the systems' figures."""
+    keys = row_keys(rows)
     cautions = cautions_by(grouped, keys)
     notes: dict[str, list[str]] = {}
     for label, *key in rows.select("label", *keys).iter_rows():
@@ -111,12 +95,8 @@ def _note_on_tool_calls(grouped: Grouped) -> Iterator[str]:
 
 def systems_json(grouped: Grouped, rows: pl.DataFrame) -> list[dict[str, Any]]:
     """Returns the rows for the JSON line, each with the settings that set its system apart."""
-
-    def settings(label: str) -> dict[str, Any]:
-        system = grouped.systems[label]
-        return {**system.settings, **system.worlds}
-
-    return [{**row, "settings": settings(row["system"])} for row in rows.to_dicts()]
+    settings = {label: {**system.settings, **system.worlds} for label, system in grouped.systems.items()}
+    return [{**row, "settings": settings[row["system"]]} for row in rows.to_dicts()]
 
 
 def pass_at_k(grouped: Grouped, keys: list[str]) -> Table:
@@ -141,7 +121,7 @@ def pass_at_k(grouped: Grouped, keys: list[str]) -> Table:
         pl.DataFrame(chances, schema, orient="row"), on=["tries", "failures", "fewest"], maintain_order="left"
     )
     rows = estimates(worlds, [*keys, "k"], {"pass_at_k": Scale.SHARE}).sort(*keys, "k")
-    where = [Column("cell", "condition")] if "cell" in keys else []
+    where = [CONDITION] if "cell" in keys else []
     columns = [SYSTEM, *where, Column("k", "k", count), Column("pass_at_k", "pass@k", percent)]
     return Table("pass_at_k", "Success within k tries", grouped.in_order(rows), columns)
 
@@ -160,17 +140,13 @@ def profile_table(profiles: Sequence[Profile]) -> Table:
     """Returns the rows of the models that have played several kinds of task."""
     parts: list[pl.DataFrame] = []
     for rows, columns, _ in profiles:
-        ends = [column.key + end for column in columns for end in ("", "_low", "_high")]
+        ends = with_ends(*(column.key for column in columns))
         played = rows.filter(pl.col("episodes") > 0, pl.col("model").is_not_null())
         parts.append(played.select(*(column.key for column in _PROFILE_COLUMNS), *ends, part=len(parts)))
     rows = pl.concat(parts, how="diagonal").filter(pl.col("part").n_unique().over("model") > 1).drop("part")
     shown = {column.key: column for profile in profiles for column in profile.columns}
-    return Table(
-        "profiles",
-        "Each model across tasks",
-        rows.sort("model", maintain_order=True),
-        [*_PROFILE_COLUMNS, *shown.values()],
-    )
+    rows = rows.sort("model", maintain_order=True)
+    return Table("profiles", "Each model across tasks", rows, [*_PROFILE_COLUMNS, *shown.values()])
 
 
 def profile_findings(profiles: Sequence[Profile], rows: pl.DataFrame, names: Mapping[str, str]) -> Iterator[str]:

@@ -1,26 +1,27 @@
 """The regression of success on each error rate: what goes into it, its lines, and the tables and sentences on them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
 from symexp.analysis.aggregate import Numbers, estimates, means
 from symexp.analysis.measures import ERROR_KINDS, ERROR_RATES, SUCCESS
 from symexp.analysis.systems import SCRIPTED, SIMULATED, Grouped, families, natural_order
-from symexp.analysis.tables import Column, Table, count, rate, signed
+from symexp.analysis.tables import CONDITION, SYSTEM, Column, Row, Table, count, rate, signed
 from symexp.io.terminal import counted, listed
 
-FEWEST_POINTS = 3
-FEWEST_FOR_INTERVAL = 5
-FEWEST_MODELS = 4
-ALL_SYSTEMS = "all systems"
-ALL_BUT_SIMULATED = "systems that are not simulated"
-MANY_INVALID = 0.1
+_FEWEST_POINTS = 3
+_FEWEST_FOR_INTERVAL = 5
+_FEWEST_MODELS = 4
+_ALL_SYSTEMS = "all systems"
+_ALL_BUT_SIMULATED = "systems that are not simulated"
+_MANY_INVALID = 0.1
 _NO_SPREAD = 1e-12
 _SAME_PLACE = 1e-9  # equal means can differ by rounding, and a line through that would be noise
 _SAYS_NOTHING = 0.95
@@ -55,11 +56,11 @@ class Line:
     intercept: float
     r2: float
     n: int
-    r2_interval: tuple[float, float] | None
-    direction: Literal["falls", "rises"] | None
-    """How success goes as the error rises, if the interval for the correlation leaves out 0."""
     r2_left_out: tuple[float, float] | None
     """The least and the most R² with one point left out."""
+    r2_interval: tuple[float, float] | None = None
+    direction: Literal["falls", "rises"] | None = None
+    """How success goes as the error rises, if the interval for the correlation leaves out 0."""
 
 
 @dataclass(frozen=True)
@@ -70,28 +71,25 @@ class NoLine:
     n: int
 
 
-@dataclass(frozen=True)
 class Regression:
-    """The three lines through the points of one kind of error. Made by `regress`."""
+    """The three lines of success on one error rate."""
 
-    points: Sequence[Point]
-    logarithmic: Line | NoLine
-    """The papers' fit, on log10 of the rate. It leaves out rates of 0."""
-    with_zeros: Line | NoLine
-    """The log fit that keeps the best systems, by putting rates of 0 at `place_of_zeros`."""
-    linear: Line | NoLine
-    place_of_zeros: float | None
-    """Half the smallest rate that was seen, as is usual for a value below a limit of detection."""
-
-    @property
-    def undefined(self) -> list[Point]:
+    def __init__(self, points: Sequence[Point]) -> None:
+        self.undefined = [point for point in points if point.error is None]
         """The points at which no step counted towards the rate. They are in no fit."""
-        return [point for point in self.points if point.error is None]
-
-    @property
-    def zeros(self) -> list[Point]:
-        """The points with a rate of 0, which has no logarithm."""
-        return [point for point in self.points if point.error == 0]
+        self.zeros = [point for point in points if point.error == 0]
+        known = [point for point in points if point.error is not None]
+        places = np.array([(point.error, point.success) for point in known], float).reshape(-1, 2)
+        clusters = np.array([point.cluster or point.system for point in known])
+        errors, successes = places.T
+        is_seen = errors > 0
+        # Half the smallest rate that was seen, as is usual for a value below a limit of detection.
+        place_of_zeros = errors[is_seen].min() / 2 if is_seen.any() else 1
+        logs = np.column_stack([np.log10(np.where(is_seen, errors, place_of_zeros)), successes])
+        self.logarithmic = least_squares(logs[is_seen], clusters[is_seen])
+        """The papers' fit. It leaves out rates of 0, which have no logarithm."""
+        self.with_zeros = least_squares(logs, clusters) if self.zeros else self.logarithmic
+        self.linear = least_squares(places, clusters)
 
     @property
     def fits_disagree(self) -> bool:
@@ -106,19 +104,24 @@ class Fit:
     """The regressions of one family of systems, by kind of error, on the worlds that all of them have finished."""
 
     family: str
-    shared_worlds: int
-    all_worlds: int
-    per_cell: bool
+    points: Sequence[Row] = ()
+    shared_worlds: int = 0
+    all_worlds: int = 0
+    per_cell: bool = False
     """Whether each point is a system in one cell, because there are too few systems."""
-    split_by: Sequence[str]
-    points: Sequence[Mapping[str, Any]]
-    regressions: Mapping[str, Regression]
-    many_invalid: Sequence[str]
-    """The labels of the systems with more than `MANY_INVALID` of their steps invalid."""
-    without_invalid: Mapping[str, Regression]
-    """The regressions without those systems, if there are any."""
+    split_by: Sequence[str] = ()
+    many_invalid: Sequence[str] = ()
+    """The labels of the systems with more than `_MANY_INVALID` of their steps invalid."""
     left_out: Sequence[str] = ()
     """The labels of the systems that have finished too few of the others' worlds."""
+
+    @cached_property
+    def regressions(self) -> dict[str, Regression]:
+        return {kind: _regression(self.points, kind) for kind in ERROR_KINDS}
+
+    def without_invalid(self, kind: str) -> Line | NoLine:
+        """Returns the log fit without the systems that have many invalid steps."""
+        return _regression([row for row in self.points if row["system"] not in self.many_invalid], kind).logarithmic
 
     @property
     def systems(self) -> list[str]:
@@ -130,30 +133,35 @@ class Fit:
 
     @property
     def has_enough_points(self) -> bool:
-        return len(self.points) >= FEWEST_POINTS
-
-    @property
-    def point(self) -> str:
-        """What one point stands for, such as "system and cell"."""
-        keys = ["system", *self.split_by, "cell"] if self.per_cell else ["system", *self.split_by]
-        return " and ".join(dict.fromkeys(keys))
+        return len(self.points) >= _FEWEST_POINTS
 
     def as_json(self) -> dict[str, object]:
-        about = {"family": self.family, "point": self.point, "clusters": self.clusters, "left_out": self.left_out}
-        worlds = {"shared_worlds": self.shared_worlds, "all_worlds": self.all_worlds, "many_invalid": self.many_invalid}
-        return {**{kind: self._kind_json(kind) for kind in ERROR_KINDS}, **about, **worlds}
+        keys = ["system", *self.split_by, "cell"] if self.per_cell else ["system", *self.split_by]
+        return {
+            **{kind: self._kind_json(kind) for kind in ERROR_KINDS},
+            "family": self.family,
+            "point": " and ".join(dict.fromkeys(keys)),
+            "clusters": self.clusters,
+            "left_out": self.left_out,
+            "shared_worlds": self.shared_worlds,
+            "all_worlds": self.all_worlds,
+            "many_invalid": self.many_invalid,
+        }
 
     def _kind_json(self, kind: str) -> dict[str, object]:
-        regression, cleaner = self.regressions[kind], self.without_invalid.get(kind)
+        regression = self.regressions[kind]
         return {
             **_line_fields(regression.logarithmic),
             "with_zeros": _line_fields(regression.with_zeros),
             "fits_disagree": regression.fits_disagree,
             "linear": _line_fields(regression.linear),
-            "without_many_invalid": cleaner and _line_fields(cleaner.logarithmic),
+            "without_many_invalid": _line_fields(self.without_invalid(kind)) if self.many_invalid else None,
             "zero_rates": [point.name for point in regression.zeros],
             "null_rates": [point.name for point in regression.undefined],
         }
+
+
+NO_FIT = Fit(_ALL_SYSTEMS)
 
 
 def fit_families(grouped: Grouped) -> list[Fit]:
@@ -167,7 +175,7 @@ def fit_families(grouped: Grouped) -> list[Fit]:
     if len(fits) > 1 and not any(fit.has_enough_points for fit in fits):
         apart = [fit for fit in fits if fit.family == SIMULATED]
         pooled = [label for fit in fits if fit not in apart for label in members[fit.family]]
-        together = _fit_family(grouped, ALL_BUT_SIMULATED if apart else ALL_SYSTEMS, pooled)
+        together = _fit_family(grouped, _ALL_BUT_SIMULATED if apart else _ALL_SYSTEMS, pooled)
         if together.has_enough_points:
             return [together, *apart]
     return sorted(fits, key=lambda fit: not fit.has_enough_points) or [NO_FIT]
@@ -175,59 +183,35 @@ def fit_families(grouped: Grouped) -> list[Fit]:
 
 def _fit_family(grouped: Grouped, family: str, members: Sequence[str]) -> Fit:
     labels = grouped.comparable(members, fewest=1) if grouped.fits_on_shared else members
-    shared = (
-        grouped.shared(labels) if grouped.fits_on_shared else grouped.episodes.filter(pl.col("system").is_in(labels))
-    )
+    episodes = grouped.episodes_of(labels)
+    shared = grouped.shared(labels) if grouped.fits_on_shared else episodes
     totals = grouped.in_order(means(shared, ["system"], ["invalid_share"]))
-    per_cell = len(labels) < FEWEST_POINTS
+    per_cell = len(labels) < _FEWEST_POINTS
     rows = estimates(shared, ["system", "cell"] if per_cell else ["system"], _SCALES).drop_nulls("success").to_dicts()
     points = sorted(rows, key=lambda row: (labels.index(row["system"]), natural_order(row.get("cell", ""))))
     for point in points:
         system = grouped.systems[point["system"]]
         point["cluster"] = system.model or system.system_id
-    many_invalid = totals.filter(pl.col("invalid_share") > MANY_INVALID)["system"].to_list()
-    cleaner = _regressions([row for row in points if row["system"] not in many_invalid]) if many_invalid else {}
-    worlds = shared["layout"].n_unique(), grouped.episodes.filter(pl.col("system").is_in(labels))["layout"].n_unique()
+    many_invalid = totals.filter(pl.col("invalid_share") > _MANY_INVALID)["system"].to_list()
+    worlds = shared["layout"].n_unique(), episodes["layout"].n_unique()
     split_by = [key.rpartition(".")[2] for key in grouped.systems[labels[0]].worlds]
     left_out = [label for label in members if label not in labels]
-    return Fit(family, *worlds, per_cell, split_by, points, _regressions(points), many_invalid, cleaner, left_out)
+    return Fit(family, points, *worlds, per_cell, split_by, many_invalid, left_out)
 
 
-def _regressions(rows: Sequence[Mapping[str, Any]]) -> dict[str, Regression]:
-    return {
-        kind: regress(
-            [
-                Point(row["system"], row.get("cell"), row[f"{kind}_error"], row["success"], row["cluster"])
-                for row in rows
-            ]
-        )
-        for kind in ERROR_KINDS
-    }
+def _regression(rows: Sequence[Row], kind: str) -> Regression:
+    key = f"{kind}_error"
+    return Regression([Point(row["system"], row.get("cell"), row[key], row["success"], row["cluster"]) for row in rows])
 
 
-def regress(points: Sequence[Point]) -> Regression:
-    """Fits success to the error rate: on the log scale, without and with rates of 0, and on the linear one."""
-    known = [(point.error, point.success, point.cluster or point.system) for point in points if point.error is not None]
-    place_of_zeros = min((error / 2 for error, *_ in known if error), default=None)
-
-    def fit(rows: Sequence[tuple[float, float, str]]) -> Line | NoLine:
-        return least_squares([row[:2] for row in rows], [row[2] for row in rows])
-
-    logarithmic = with_zeros = fit([(np.log10(error), y, name) for error, y, name in known if error])
-    if any(error == 0 for error, *_ in known):
-        with_zeros = fit([(np.log10(error or place_of_zeros or 1), y, name) for error, y, name in known])
-    return Regression(points, logarithmic, with_zeros, fit(known), place_of_zeros)
-
-
-def least_squares(pairs: Sequence[tuple[float, float]], clusters: Sequence[object] | None = None) -> Line | NoLine:
+def least_squares(pairs: ArrayLike, clusters: ArrayLike | None = None) -> Line | NoLine:
     """Returns the line through these pairs of error and success, or the reason why there is none.
 
     Without `clusters`, the pairs count as independent.
     """
-    n = len(pairs)
-    if n < FEWEST_POINTS:
-        return NoLine(f"it needs {FEWEST_POINTS} points and has {n}", n)
     places = np.array(pairs)
+    if (n := len(places)) < _FEWEST_POINTS:
+        return NoLine(f"it needs {_FEWEST_POINTS} points and has {n}", n)
     errors, successes = places.T
     if np.ptp(successes) < _SAME_PLACE:
         return NoLine(f"success is {successes[0]:.0%} at every point", n)
@@ -237,21 +221,21 @@ def least_squares(pairs: Sequence[tuple[float, float]], clusters: Sequence[objec
     if np.ptp(elsewhere, axis=0).max() < _SAME_PLACE:
         return NoLine(f"its {n} points lie in two places, which any line would join", n)
     slope, intercept = np.polyfit(errors, successes, 1)
-    r, left_out = _correlation(errors, successes), _r2_left_out(errors, successes)
+    r = _correlation(errors, successes)
+    line = Line(float(slope), float(intercept), r**2, n, _r2_left_out(errors, successes))
     groups = np.unique(np.array(clusters), return_inverse=True)[1] if clusters is not None else np.arange(n)
-    ends = _correlation_interval(errors, successes, groups)
-    if ends is None or (ends[0] <= 0 <= ends[1] and max(np.square(ends)) > _SAYS_NOTHING):
-        return Line(float(slope), float(intercept), r**2, n, None, None, left_out)
+    if (ends := _correlation_interval(errors, successes, groups)) is None:
+        return line
     least, most = sorted(end**2 for end in ends)
     if ends[0] <= 0 <= ends[1]:
-        return Line(float(slope), float(intercept), r**2, n, (0.0, most), None, left_out)
-    return Line(float(slope), float(intercept), r**2, n, (least, most), "rises" if r > 0 else "falls", left_out)
+        return line if most > _SAYS_NOTHING else replace(line, r2_interval=(0.0, most))
+    return replace(line, r2_interval=(least, most), direction="rises" if r > 0 else "falls")
 
 
 def _correlation_interval(xs: Numbers, ys: Numbers, groups: NDArray[np.intp]) -> tuple[float, float] | None:
     """Returns a 95% interval for the correlation, from a jackknife on Fisher's z that leaves out a group at a time."""
     count = int(groups.max()) + 1
-    if len(xs) < FEWEST_FOR_INTERVAL or count < FEWEST_MODELS:
+    if len(xs) < _FEWEST_FOR_INTERVAL or count < _FEWEST_MODELS:
         return None
     parts = [_correlation(xs[groups != one], ys[groups != one]) for one in range(count)]
     z, *others = np.arctanh(np.clip([_correlation(xs, ys), *parts], -_MOST_CORRELATION, _MOST_CORRELATION))
@@ -262,7 +246,7 @@ def _correlation_interval(xs: Numbers, ys: Numbers, groups: NDArray[np.intp]) ->
 def _r2_left_out(xs: Numbers, ys: Numbers) -> tuple[float, float] | None:
     """Returns the least and the most R² with one point left out. It counts as 0 where no spread is left."""
     n = len(xs)
-    if n <= FEWEST_POINTS:
+    if n <= _FEWEST_POINTS:
         return None
     dx, dy = xs - xs.mean(), ys - ys.mean()
     xx, yy, xy = (products.sum() - products * n / (n - 1) for products in (dx * dx, dy * dy, dx * dy))
@@ -274,9 +258,6 @@ def _r2_left_out(xs: Numbers, ys: Numbers) -> tuple[float, float] | None:
 def _correlation(xs: Numbers, ys: Numbers) -> float:
     """Returns Pearson's r, or 0 where there is no spread."""
     return float(np.corrcoef(xs, ys)[0, 1]) if min(np.ptp(xs), np.ptp(ys)) >= _SAME_PLACE else 0.0
-
-
-NO_FIT = Fit(ALL_SYSTEMS, 0, 0, False, [], [], {kind: regress([]) for kind in ERROR_KINDS}, [], {})
 
 
 def regression_table(fits: Sequence[Fit]) -> Table:
@@ -303,11 +284,7 @@ def regression_table(fits: Sequence[Fit]) -> Table:
 def points_table(fits: Sequence[Fit]) -> Table:
     schema = {**dict.fromkeys(("family", "system", "cell"), pl.String), **dict.fromkeys((*_SCALES, *_ENDS), pl.Float64)}
     rows = pl.DataFrame([{"family": fit.family, **point} for fit in fits for point in fit.points], schema)
-    columns = [
-        Column("system", "system"),
-        Column("cell", "condition"),
-        *(one.column for one in (SUCCESS, *ERROR_RATES)),
-    ]
+    columns = [SYSTEM, CONDITION, *(one.column for one in (SUCCESS, *ERROR_RATES))]
     return Table("points", "The points of the regression, on shared worlds", rows, columns, is_long=True)
 
 
@@ -316,8 +293,8 @@ def _named_lines(fit: Fit, kind: str) -> Iterator[tuple[str, Line | NoLine]]:
     if fit.regressions[kind].zeros:
         yield "log10, with zeros", fit.regressions[kind].with_zeros
     yield "linear", fit.regressions[kind].linear
-    if fit.without_invalid and isinstance(fit.regressions[kind].logarithmic, Line):
-        yield "log10, without many invalid", fit.without_invalid[kind].logarithmic
+    if fit.many_invalid and isinstance(fit.regressions[kind].logarithmic, Line):
+        yield "log10, without many invalid", fit.without_invalid(kind)
 
 
 def _line_fields(line: Line | NoLine) -> dict[str, object]:
@@ -360,7 +337,7 @@ def fit_scope(fit: Fit, grouped: Grouped) -> str:
 def other_fits(fits: Sequence[Fit], names: Mapping[str, str]) -> Iterator[str]:
     """Yields what each fit but the main one shows, for each kind of error."""
     for fit in fits[1:]:
-        who = fit.family if fit.family == ALL_SYSTEMS else f"the {fit.family}"
+        who = fit.family if fit.family == _ALL_SYSTEMS else f"the {fit.family}"
         role = ", which show what a fit looks like with no model involved" if fit.family == SCRIPTED else ""
         for kind in (kind for kind in ERROR_KINDS if isinstance(fit.regressions[kind].linear, Line)):
             yield " ".join([f"Among {who}{role}, success has", *_fit_sentences(fit, kind, names)])
@@ -386,9 +363,8 @@ def _fit_sentences(fit: Fit, kind: str, names: Mapping[str, str]) -> Iterator[st
             yield f"{text}, with {doubt}."
             if logarithmic.slope > 0:
                 yield "That line rises: more error goes with more success."
-        places = {
-            (round(point[f"{kind}_error"], 9), point["success"]) for point in fit.points if point[f"{kind}_error"]
-        }
+        key = f"{kind}_error"
+        places = {(round(point[key], 9), point["success"]) for point in fit.points if point[key]}
         if len(places) <= logarithmic.n / 2:
             yield f"Those points lie in only {len(places)} places."
     else:
@@ -410,12 +386,12 @@ def fit_basis(fit: Fit, grouped: Grouped) -> Iterator[str]:
     yield f"{fit.family.capitalize()}: {fit_scope(fit, grouped)}"
     if fit.shared_worlds < fit.all_worlds:
         yield f"Only the worlds that every system has finished count, of {fit.all_worlds:,} in all."
-    if fit.has_enough_points and (len(fit.points) < FEWEST_FOR_INTERVAL or fit.clusters < FEWEST_MODELS):
-        yield f"An interval for R² needs {FEWEST_FOR_INTERVAL} points of at least {FEWEST_MODELS} models."
+    if fit.has_enough_points and (len(fit.points) < _FEWEST_FOR_INTERVAL or fit.clusters < _FEWEST_MODELS):
+        yield f"An interval for R² needs {_FEWEST_FOR_INTERVAL} points of at least {_FEWEST_MODELS} models."
     if fit.many_invalid:
         yield (
             "Invalid steps count as errors and can make a fit by themselves. "
-            f"Over {MANY_INVALID:.0%} of steps are invalid for {listed([names[one] for one in fit.many_invalid])}."
+            f"Over {_MANY_INVALID:.0%} of steps are invalid for {listed([names[one] for one in fit.many_invalid])}."
         )
     for kind, regression in fit.regressions.items():
         if regression.zeros:

@@ -7,10 +7,10 @@ import json
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -98,8 +98,16 @@ class System:
         return not (self.assist or "fork.arm" in self.all_settings)
 
     @property
+    def family(self) -> str:
+        if self.model is not None:
+            return SIMULATED if self.is_simulated else LANGUAGE_MODELS
+        kind = str(self.all_settings.get("agent.class"))
+        # Built-in classes are stored without their module, and a plug-in's with it.
+        return _OUTSIDERS.get(kind, _OWN_CLASSES if {".", ":"} & set(kind) else SCRIPTED)
+
+    @property
     def is_scripted(self) -> bool:
-        return _family_of(self) == SCRIPTED
+        return self.family == SCRIPTED
 
     @property
     def is_simulated(self) -> bool:
@@ -136,17 +144,16 @@ class System:
         return as_simulated(name) if self.is_simulated else name
 
 
-@dataclass(frozen=True)
-class Units:
+class Units(NamedTuple):
     """How a task's episodes depend on each other, as text made from their columns."""
 
-    unit: pl.Expr = field(default_factory=lambda: _SEEDED_WORLD)
+    unit: pl.Expr = _SEEDED_WORLD
     """What repeats are averaged over, and two systems are paired on."""
-    layout: pl.Expr = field(default_factory=lambda: _SEEDED_WORLD)
+    layout: pl.Expr = _SEEDED_WORLD
     """What counts as one world. Its units are that world under other conditions."""
-    cluster: pl.Expr = field(default_factory=lambda: pl.coalesce("graph_id", _SEED))
+    cluster: pl.Expr = pl.coalesce("graph_id", _SEED)
     """What counts as one independent piece of evidence, in intervals and tests."""
-    which_seeds: pl.Expr = field(default_factory=lambda: pl.lit(None, pl.String))
+    which_seeds: pl.Expr = pl.lit(None, pl.String)
     """Words for the seeds that add clusters, where the next ones may not."""
 
 
@@ -171,6 +178,19 @@ class Grouped:
     def episodes(self) -> pl.DataFrame:
         return self.results.episodes
 
+    @cached_property
+    def played(self) -> list[System]:
+        """The systems that have a finished episode."""
+        labels = set(self.episodes["system"].unique())
+        return [system for label, system in self.systems.items() if label in labels]
+
+    def episodes_of(self, labels: Sequence[str]) -> pl.DataFrame:
+        return self.episodes.filter(pl.col("system").is_in(labels))
+
+    def with_episodes(self, episodes: pl.DataFrame) -> "Grouped":
+        """Returns the same systems with other finished episodes, such as fewer or with more columns."""
+        return replace(self, results=replace(self.results, episodes=episodes))
+
     def in_order(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Returns the rows sorted into the systems' order of display."""
         return rows.sort(pl.col("system").cast(pl.Enum(list(self.systems))), maintain_order=True)
@@ -180,7 +200,7 @@ class Grouped:
 
         A system with no finished episode does not narrow the others.
         """
-        episodes = self.episodes.filter(pl.col("system").is_in(labels))
+        episodes = self.episodes_of(labels)
         # A repeat that one system lacks is left out for all: those that are there tend to be the ones solved early.
         lacking = self.results.missing.join(episodes, on="system_id", how="semi")
         finished = episodes.join(lacking, on=TRIAL, how="anti", maintain_order="left")
@@ -193,7 +213,7 @@ class Grouped:
         least `fewest`. Worlds beyond the usual number count less and less.
         """
         ids = {label: self.systems[label].system_id for label in labels}
-        own = self.episodes.filter(pl.col("system").is_in(labels)).group_by("system_id").agg(pl.col("unit").unique())
+        own = self.episodes_of(labels).group_by("system_id").agg(pl.col("unit").unique())
         alike: dict[frozenset[str], set[str]] = defaultdict(set)
         for system_id, units in own.sort("system_id").iter_rows():
             alike[frozenset(units)].add(system_id)
@@ -225,21 +245,17 @@ def group(
     present = results.planned(pl.col("system_id"), *(text.alias(name) for name, text in splitting.items())).unique()
     by_system = present.partition_by("system_id", as_dict=True)
     rows: dict[str, System] = {}
+    labels: dict[str, str] = {}
     for system in systems:
-        parts = [
-            replace(system, worlds={name: row[name] for name in splitting})
-            for row in by_system[system.system_id,].to_dicts()
-        ]
+        own = by_system[system.system_id,].to_dicts()
+        parts = [replace(system, worlds={name: row[name] for name in splitting}) for row in own]
         for one in sorted(parts, key=lambda one: natural_order(one.part)):
             label = f"{one.label} {one.part}" if splitting else one.label
             rows[label] = replace(one, label=label)
-    labels = {
-        "\0".join([one.system_id, *(value or "" for value in one.worlds.values())]): label
-        for label, one in rows.items()
-    }
+            labels["\0".join([one.system_id, *(value or "" for value in one.worlds.values())])] = label
     row_key = pl.concat_str("system_id", *(text.fill_null("") for text in splitting.values()), separator="\0")
     results = results.with_columns(system=row_key.replace_strict(labels, return_dtype=pl.String))
-    return Grouped(results.with_scores(**vars(units)), rows, names)
+    return Grouped(results.with_scores(**units._asdict()), rows, names)
 
 
 def families(grouped: Grouped) -> dict[str, list[str]]:
@@ -247,12 +263,10 @@ def families(grouped: Grouped) -> dict[str, list[str]]:
 
     Families are ranked and fitted apart. Informed or assisted agents are in none, nor is a sidelined version.
     """
-    played = set(grouped.episodes["system"].unique())
     found: dict[str, list[str]] = {LANGUAGE_MODELS: []}
-    for label, system in grouped.systems.items():
-        is_apart = system.is_informed or system.assist or system.system_id in grouped.results.sidelined
-        if label in played and not is_apart:
-            found.setdefault(_family_of(system), []).append(label)
+    for system in grouped.played:
+        if not (system.is_informed or system.assist or system.system_id in grouped.results.sidelined):
+            found.setdefault(system.family, []).append(system.label)
     return {family: labels for family, labels in found.items() if labels}
 
 
@@ -289,15 +303,8 @@ def _name_systems(results: Results) -> list[System]:
             wider = [path for path in _unlike_peers(settings, everyone) if path not in differing]
             own = {path: settings.get(path) for path in (*differing, *wider)} | versions[system_id]
             hidden = unshown | (of_versions - versions[system_id].keys())
-            shown = [
-                f"{_short_key(path, paths)}={_short_value(value)}" for path, value in own.items() if path not in hidden
-            ]
-            if gate := settings.get(GATE):  # even if all have it, or it would pass for the agent alone
-                shown.append(gate_words(gate))
-            if assist := settings.get(ASSIST):
-                shown.append(f"+ assisted {assist}")
-            if arm := settings.get("fork.arm"):
-                shown.append(f"({arm})")
+            shown = [_setting_text(path, value, paths) for path, value in own.items() if path not in hidden]
+            shown += _marks(settings)
             label = " ".join(filter(None, [agent, model, prompt, *shown]))
             extras = " ".join([*_extras(agent, prompt), *shown])
             system = System(label, system_id, agent, model, prompt, own, settings, extras, version=versions[system_id])
@@ -307,6 +314,16 @@ def _name_systems(results: Results) -> list[System]:
         replace(one, label=f"{one.label} #{one.system_id[:6]}") if uses[one.label] > 1 else one for one in systems
     ]
     return sorted(unique, key=lambda system: (system.model is None, natural_order(system.label)))
+
+
+def _marks(settings: Mapping[str, Any]) -> Iterator[str]:
+    """Yields what is shown even if all systems have it, or the system would pass for the agent alone."""
+    if gate := settings.get(GATE):
+        yield gate_words(gate)
+    if assist := settings.get(ASSIST):
+        yield f"+ assisted {assist}"
+    if arm := settings.get("fork.arm"):
+        yield f"({arm})"
 
 
 def _unlike_peers(settings: Mapping[str, Any], everyone: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -363,15 +380,14 @@ def _short_names(systems: Mapping[str, System], chosen: Mapping[str, str]) -> di
     return names
 
 
-def _short_key(path: str, paths: list[str]) -> str:
+def _setting_text(path: str, value: object, paths: Sequence[str]) -> str:
+    """Returns KEY=VALUE, with the last part of the path as the key if that tells it from the other `paths`."""
     last = path.rpartition(".")[2]
-    return last if sum(other.endswith(f".{last}") for other in paths) == 1 else path
-
-
-def _short_value(value: object) -> str:
+    key = last if sum(other.endswith(f".{last}") for other in paths) == 1 else path
     text = json.dumps(value, ensure_ascii=False)
-    # The hash keeps apart two long texts that begin alike.
-    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 8]}…#{digest(text)[:6]}"
+    if len(text) > _LONGEST_VALUE:  # the hash keeps apart two long texts that begin alike
+        text = f"{text[: _LONGEST_VALUE - 8]}…#{digest(text)[:6]}"
+    return f"{key}={text}"
 
 
 def _short_model(model: str) -> str:
@@ -385,11 +401,3 @@ def _extras(agent: str, prompt: str | None) -> list[str]:
     if prompt not in (None, "default"):
         words.append(f"{str(prompt).removeprefix('default-')} prompt")
     return [f"+ {word}" for word in words if word]
-
-
-def _family_of(system: System) -> str:
-    if system.model is not None:
-        return SIMULATED if system.is_simulated else LANGUAGE_MODELS
-    kind = str(system.all_settings.get("agent.class"))
-    # Built-in classes are stored without their module, and a plug-in's with it.
-    return _OUTSIDERS.get(kind, _OWN_CLASSES if {".", ":"} & set(kind) else SCRIPTED)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import polars as pl
 
 from symexp.io.columns import aligned
-from symexp.io.terminal import printable
+from symexp.io.terminal import dollars, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,7 +30,7 @@ _UNICODE_TEX = r"""% Needs \usepackage[T1]{fontenc} in pdfLaTeX, which shows an 
 """
 Cautions = Mapping[str, Sequence[str]]
 """Sentences by the label of their system."""
-_TextRows = Sequence[Sequence[str]]
+Row = Mapping[str, Any]
 
 
 class Column(NamedTuple):
@@ -41,24 +41,24 @@ class Column(NamedTuple):
     form: Callable[[float], str] | None = None
     """Formats a number. It is None for a column of text."""
 
-    def value(self, row: Mapping[str, Any]) -> str:
+    def value(self, row: Row) -> str:
         if row[self.key] is None:
             return "-"
         return self.form(row[self.key]) if self.form else printable(str(row[self.key])).replace("\n", " ")
 
-    def interval(self, row: Mapping[str, Any]) -> str:
+    def interval(self, row: Row) -> str:
         low, high = row.get(f"{self.key}_low"), row.get(f"{self.key}_high")
         return "" if low is None or high is None or self.form is None else f"[{self.form(low)}, {self.form(high)}]"
 
-    def basis(self, row: Mapping[str, Any]) -> str:
+    def basis(self, row: Row) -> str:
         """Returns the number of episodes that the figure rests on, if that is not all of the row's."""
         own = row.get(f"{self.key}_episodes")
         return f"n={own:,}" if own and own < row.get("episodes", 0) else ""
 
-    def details(self, row: Mapping[str, Any]) -> str:
+    def details(self, row: Row) -> str:
         return f"{self.interval(row)} {self.basis(row)}".strip()
 
-    def text(self, row: Mapping[str, Any]) -> str:
+    def text(self, row: Row) -> str:
         return f"{self.value(row)} {self.details(row)}".rstrip()
 
 
@@ -93,9 +93,7 @@ class Table:
         return replace(self, frame=self.frame.with_columns(column), notes=notes)
 
     def shown_rows(self, most: int | None = None) -> list[dict[str, Any]]:
-        rows = self.frame.head(most or self.frame.height).to_dicts()
-        keys = [key for key in _SYSTEM_COLUMNS if key in self.frame.columns]
-        return [row | {key: shown_name(self.names, row[key]) for key in keys} for row in rows]
+        return named_rows(self.frame.head(most or self.frame.height), self.names)
 
     def files(self) -> dict[str, bytes]:
         """Returns the content of each of the table's files, by suffix."""
@@ -154,13 +152,19 @@ class Section:
                 yield from ("", table.title, *(f"  {line}" for line in table.lines()))
 
 
-def cautions_on(row: Mapping[str, Any], cautions: Cautions) -> list[str]:
+def cautions_on(row: Row, cautions: Cautions) -> list[str]:
     """Returns those on the row's system. A row of a pair, or of all systems such as a fit's, names each system."""
     if "system" in row:
         return list(cautions.get(row["system"], ()))
     labels = [row[key] for key in _SYSTEM_COLUMNS if key in row] or list(cautions)
     owners = dict.fromkeys(label if label in cautions else str(label).rpartition(" ")[0] for label in labels)
     return [f"{label}: {text}" for label in owners for text in cautions.get(label, ())]
+
+
+def named_rows(frame: pl.DataFrame, names: Mapping[str, str]) -> list[dict[str, Any]]:
+    """Returns the rows with short names in place of the systems' labels."""
+    keys = [key for key in _SYSTEM_COLUMNS if key in frame.columns]
+    return [row | {key: shown_name(names, row[key]) for key in keys} for row in frame.to_dicts()]
 
 
 def shown_name(names: Mapping[str, str], label: str) -> str:
@@ -207,6 +211,14 @@ def p_value(value: float) -> str:
     return "<0.0001" if value < 0.0001 else f"{value:.4f}" if value < 0.1 else f"{value:.2f}"
 
 
+SYSTEM = Column("system", "system")
+CONDITION = Column("cell", "condition")
+EPISODES = Column("episodes", "episodes", count)
+WORLDS = Column("worlds", "worlds", count)
+PROGRESS = [Column("episodes", "done", count), Column("planned", "planned", count)]
+COST = Column("cost", "cost", dollars)
+
+
 def _csv(frame: pl.DataFrame) -> str:
     """Returns CSV with inert text: a terminal would obey an escape, and a spreadsheet would run a formula."""
 
@@ -222,7 +234,7 @@ def inert_markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~$!:@]", r"\\\g<0>", text)
 
 
-def _markdown(titles: Sequence[str], rows: _TextRows, numeric: Sequence[bool]) -> str:
+def _markdown(titles: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> str:
     """Returns a Markdown table in which no name is read as markup."""
 
     def inert(text: str, is_number: bool) -> str:

@@ -23,15 +23,25 @@ import polars as pl
 
 from symexp.analysis.aggregate import Scale, estimates
 from symexp.analysis.attribution import Causes, Symptom, error_causes
+from symexp.analysis.cautions import cautions_to_save
 from symexp.analysis.compare import compare, comparison_table, judged, pooled
+from symexp.analysis.diagnoses import Diagnoses
 from symexp.analysis.findings import clear_differences, leaders, treatment_effects
-from symexp.analysis.measures import ERROR_RATES, SUCCESS, Measure, with_own_metrics, with_scores
+from symexp.analysis.forks import Forks
+from symexp.analysis.measures import ERROR_RATES, INVALID_SHARE, STEPS, SUCCESS, Measure, with_own_metrics, with_scores
 from symexp.analysis.options import AnalysisOptions, Key, find_key, find_keys
-from symexp.analysis.overview import SYSTEM, Profile, overview_table, pass_at_k, system_notes, systems_json, with_totals
+from symexp.analysis.overview import (
+    Profile,
+    overview_table,
+    pass_at_k,
+    row_keys,
+    system_notes,
+    systems_json,
+    with_totals,
+)
 from symexp.analysis.regression import fit_families, fit_summary, other_fits
 from symexp.analysis.systems import Grouped, Units, group, natural_order
-from symexp.analysis.tables import Column, Section, Table, amount, count, percent
-from symexp.io.terminal import dollars
+from symexp.analysis.tables import CONDITION, COST, EPISODES, PROGRESS, SYSTEM, Column, Row, Section, Table, percent
 from symexp.store.episodes import StoredEpisode
 from symexp.store.reader import Results, installed_task, why_absent
 
@@ -74,15 +84,15 @@ class TaskReport:
         self.comparisons = judged(self.paired(compared))
         self.rows = self._with_own_means(self.system_rows())
         self.fits = fit_families(self.grouped) if self._has_measures(SUCCESS, ERROR_RATES[0]) else []
+        self.forks, self.diagnoses = Forks(self.grouped), Diagnoses(self.grouped)
 
     def scored(self, results: Results) -> tuple[Results, Sequence[Measure]]:
         """Returns the results with a column for each score, and the scores to rank, compare and draw.
 
         Systems are ranked by the first that has a direction. `success` and `exploration_error` bring the regression.
         """
-        results, measures = with_scores(results)
-        invalid_share = pl.when(pl.col("steps") > 0).then(pl.col("invalid_actions") / pl.col("steps"))
-        return results.with_scores(invalid_share=invalid_share), measures
+        results, measures = with_scores(results, self.tasks)
+        return results.with_scores(invalid_share=INVALID_SHARE), measures
 
     def by_system(self, results: Results, by: Sequence[Key]) -> Grouped:
         """Returns the results with each episode assigned to its system, as `--by` asks."""
@@ -92,17 +102,14 @@ class TaskReport:
         """Returns the tested pairs for `--compare KEY`, or for each treatment if there is no key."""
         return compare(self.grouped, key, self.measures, self.same_world_keys)
 
-    def pooled_over_models(self) -> pl.DataFrame:
-        """Returns the effect of each change over all the models that were tried with it."""
+    @cached_property
+    def pooled(self) -> pl.DataFrame:
+        """The effect of each change over all the models that were tried with it."""
         return pooled(self.grouped, self.comparisons, self.measures)
 
     @cached_property
-    def pooled(self) -> pl.DataFrame:
-        return self.pooled_over_models()
-
-    @cached_property
     def repeats(self) -> Table:
-        return pass_at_k(self.grouped, self._row_keys(self.rows))
+        return pass_at_k(self.grouped, row_keys(self.rows))
 
     def means_by(self, keys: list[str]) -> pl.DataFrame:
         """Returns the mean scores and their intervals, with a row for each value of the keys."""
@@ -173,17 +180,14 @@ class TaskReport:
 
     def why_they_fail(self) -> Sequence[str | Symptom]:
         """Returns sentences on why systems fail. A `Symptom` goes to the details if its system has a diagnosis."""
-        return self._causes.headlines
+        return self.causes.headlines
 
+    @cached_property
     def causes(self) -> Causes:
-        """Returns the sentences on each system that fails. By default they compare its two error rates."""
+        """The sentences on each system that fails. By default they compare its two error rates."""
         if not self._has_measures(SUCCESS, *ERROR_RATES):
             return Causes([], [])
-        return error_causes(self.grouped, self.rows, self.failure_clauses())
-
-    def failure_clauses(self) -> Mapping[str, str]:
-        """Returns for each system a clause that ends the sentence on its error rates."""
-        return {}
+        return error_causes(self.grouped, self.rows, {})
 
     def more_headlines(self) -> list[str]:
         return []
@@ -202,7 +206,7 @@ class TaskReport:
             *treatment_effects(self.grouped, few, self._ranked),
             *(sentence for sentences in self.rankings for sentence in sentences[1:]),
             *clear_differences(self.grouped, self.comparisons, self.measures),
-            *self._causes.others,
+            *self.causes.others,
             *other_fits(self.fits, self.grouped.names),
         ]
 
@@ -213,8 +217,8 @@ class TaskReport:
 
         columns = [one.column for one in self.measures]
         if all(column.key != "steps" for column in columns):
-            columns.append(Column("steps", "steps", amount))
-        columns += [Column("invalid_share", "invalid steps", percent), Column("cost", "cost", dollars)]
+            columns.append(STEPS.column)
+        columns += [Column("invalid_share", "invalid steps", percent), COST]
         about_means = "Means over the repeats of a world, then the worlds of a condition, then the conditions."
         by_condition = self._by_cell(self.cell_rows).with_columns(heading="cell")
         several = by_condition["cell"].n_unique() > 1
@@ -232,34 +236,38 @@ class TaskReport:
 
     def shared_sections(self) -> list[Section]:
         """Returns the details that every task has, whatever its `sections` are."""
-        table = replace(comparison_table("pooled", self.pooled), title="Effects over all models: first minus second")
+        table = comparison_table("pooled", "Effects over all models: first minus second", self.pooled)
         about = "Every model weighs the same. The effect is that on these models, and may not hold for others."
         return [
             Section("Pooled over models", [about], tables=[table]),
             Section("Repeats", [_ABOUT_REPEATS], tables=[self.repeats]),
         ]
 
-    def with_own_columns(self, table: Table) -> Table:
-        """Returns a table of systems with a column for each of the user's own metrics."""
+    def as_shown(self, table: Table) -> Table:
+        """Returns the table with the systems' short names, and a column for each of the user's own metrics in it."""
         shown = {column.key for column in table.columns}
         own = [one.column for one in self.own_measures if one.key in table.frame.columns and one.key not in shown]
-        return replace(table, columns=[*table.columns, *own])
+        return replace(table, columns=[*table.columns, *own], names=self.grouped.names)
 
     def systems_section(self, about: str, columns: Sequence[Column]) -> Section:
         from symexp.analysis.figures.forest import measure_forests
 
-        progress = [Column("episodes", "done", count), Column("planned", "planned", count)]
-        table = Table("systems", "Systems", self.rows, [SYSTEM, *progress, *columns])
+        table = Table("systems", "Systems", self.rows, [SYSTEM, *PROGRESS, *columns])
         return Section("Systems", [about], measure_forests("systems", self.grouped, self.rows, self.measures), [table])
 
     def cells_table(self, columns: Sequence[Column]) -> Table:
-        who = [SYSTEM, Column("cell", "condition"), Column("episodes", "episodes", count)]
-        return Table("cells", "Each system in each condition", self.cell_rows, [*who, *columns])
+        return Table("cells", "Each system in each condition", self.cell_rows, [SYSTEM, CONDITION, EPISODES, *columns])
 
     def comparisons_section(self, name: str = "comparisons") -> Section:
         from symexp.analysis.figures.forest import comparison_section
 
-        return comparison_section(self.grouped, comparison_table(name, self.comparisons), self.measures)
+        table = comparison_table(name, "Paired comparisons: first minus second", self.comparisons)
+        return comparison_section(self.grouped, table, self.measures)
+
+    @cached_property
+    def cautions(self) -> dict[str, list[str]]:
+        """The cautions on each system by its label, which go into every row of the saved tables and the JSON line."""
+        return cautions_to_save(self.grouped)
 
     def warnings(self) -> list[str]:
         found = [
@@ -270,8 +278,8 @@ class TaskReport:
             found.append(f"Some rows of {self.title} average different budgets. Add --by cell to keep them apart.")
         return found
 
-    def as_json(self) -> Mapping[str, Any]:
-        """Returns this report's part of the JSON line. Lists are joined with other reports', fits in `regressions`."""
+    def as_json(self) -> Mapping[str, Sequence[Row]]:
+        """Returns this report's rows for the JSON line. They are joined with other reports', fits in `regressions`."""
         own = {"systems": systems_json(self.grouped, self.rows), "cells": self.cell_rows.to_dicts()}
         own |= {"comparisons": self.comparisons.to_dicts(), "regressions": [fit.as_json() for fit in self.fits]}
         return {key: [{"task": self.title, **row} for row in rows] for key, rows in own.items()}
@@ -291,21 +299,14 @@ class TaskReport:
     def _ranked(self) -> list[Measure]:
         return [measure for measure in self.measures if measure.better]
 
-    @cached_property
-    def _causes(self) -> Causes:
-        return self.causes()
-
     def _with_own_means(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Adds the user's own metrics, which a task's `means_by` need not know of."""
         if scales := {one.key: one.scale for one in self.own_measures if one.key not in rows.columns}:
-            keys, episodes = self._row_keys(rows), self.grouped.episodes
+            keys, episodes = row_keys(rows), self.grouped.episodes
             counts = episodes.group_by(keys).agg(pl.col(list(scales)).count().cast(pl.Int64).name.suffix("_episodes"))
             own = estimates(episodes, keys, scales).join(counts, on=keys)
             return rows.join(own, on=keys, how="left", maintain_order="left")
         return rows
-
-    def _row_keys(self, rows: pl.DataFrame) -> list[str]:
-        return ["system", "cell"] if "cell" in rows.columns else ["system"]
 
     def _has_measures(self, *wanted: Measure) -> bool:
         return {one.key for one in self.measures} >= {one.key for one in wanted}

@@ -113,22 +113,21 @@ def analyze(
         report = symexp.analyze(metrics={"walls": lambda steps: (~steps["valid"]).sum()})
     """
     functions = metrics if isinstance(metrics, Mapping) else {getattr(one, "__name__", ""): one for one in metrics}
-    analysis = Analysis(
-        AnalysisOptions(
-            list(map(Path, folders)),
-            listed_words(where),
-            listed_words(by),
-            compare,
-            _rule(rule),
-            success_at,
-            label or {},
-            same or {},
-            control,
-            listed_words(order),
-            functions,
-            published,
-        )
+    options = AnalysisOptions(
+        folders=list(map(Path, folders)),
+        where=listed_words(where),
+        by=listed_words(by),
+        compare=compare,
+        rule=_rule(rule),
+        success_at=success_at,
+        labels=label or {},
+        same=same or {},
+        control=control,
+        order=listed_words(order),
+        metrics=functions,
+        published=published,
     )
+    analysis = Analysis(options)
     for warning in analysis.warnings():
         warnings.warn(warning, stacklevel=2)
     return Report(analysis)

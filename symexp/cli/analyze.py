@@ -55,9 +55,8 @@ def analyze(options: AnalysisOptions, report: Path | None, *, as_json: bool, det
         if report or not as_json:
             from symexp.analysis.html.page import write_report
 
-            page = write_report(
-                analysis, report.expanduser() if report else analysis.results.folders[0].path / "report"
-            )
+            folder = report.expanduser() if report else analysis.results.folders[0].path / "report"
+            page = write_report(analysis, folder)
             (tell if as_json else print)(printable(f"\nReport, with figures, tables and a replay: {page}"))
             if not as_json and not details:
                 print("Add --details to print the tables here.")

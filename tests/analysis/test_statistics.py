@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from symexp.analysis.aggregate import Scale, estimates
 from symexp.analysis.compare import holm, mcnemar, sign_flip
 from symexp.analysis.curve_fitting import fit_power_law
-from symexp.analysis.regression import NoLine, Point, least_squares, regress
+from symexp.analysis.regression import NoLine, Point, Regression, least_squares
 from symexp.tasks.search.agents import ExploreExploit, Greedy
 from tests.support.search import TASKS, played, search_cell
 from tests.support.tables import table
@@ -209,7 +209,7 @@ def test_holm():
 
 def test_both_fits_agree_with_scipy_and_treat_zeros_and_nulls_apart():
     errors, successes = np.random.default_rng(0).uniform(0.01, 0.9, (2, 12))
-    regression = regress(
+    regression = Regression(
         [Point("s", None, *pair) for pair in [*zip(errors, successes, strict=True), (0.0, 1.0), (None, 0.5)]]
     )
     for line, xs, ys in [
@@ -246,7 +246,7 @@ def test_the_interval_for_r2_covers_with_the_papers_13_points(correlation):
     ],
 )
 def test_no_fit_comes_with_its_reason(pairs, reason):
-    assert regress([Point("s", None, *pair) for pair in pairs]).logarithmic == NoLine(reason, len(pairs))
+    assert Regression([Point("s", None, *pair) for pair in pairs]).logarithmic == NoLine(reason, len(pairs))
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def replay_sample(analysis: Analysis, room: int) -> Sample:
     worlds: dict[str, object] = {}
     packed: dict[str, dict[str, Any]] = {}
     assets = dict.fromkeys(_ASIDES_ASSETS)
-    added = _asides(analysis.diagnoses, analysis.forks, loaded)
+    added = _asides([one.diagnoses for one in analysis.reports], [one.forks for one in analysis.reports], loaded)
     room = min(max(room, _FEWEST_BYTES), _MOST_BYTES)
     for episode in (loaded[episode_id] for episode_id in chosen["episode_id"] if episode_id in loaded):
         row, view = episode.row, view_of(episode, analysis.options)

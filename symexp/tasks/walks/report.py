@@ -10,11 +10,10 @@ import polars as pl
 
 from symexp.analysis.aggregate import binned, estimates
 from symexp.analysis.attribution import Causes, attribute, attribution_section, lost_step_causes
-from symexp.analysis.measures import ERROR_RATES, LOST_STEPS, SUCCESS, Measure
+from symexp.analysis.measures import ERROR_RATES, LOST_STEPS, SUCCESS, Measure, steps_with_details
 from symexp.analysis.options import AnalysisOptions, Key
-from symexp.analysis.overview import SYSTEM
 from symexp.analysis.systems import Grouped, Units
-from symexp.analysis.tables import Column, Section, Table, amount, count, rate
+from symexp.analysis.tables import SYSTEM, Column, Section, Table, amount, count, rate
 from symexp.analysis.task_report import TaskReport
 from symexp.io.terminal import counted
 from symexp.store.episodes import StoredEpisode
@@ -51,6 +50,7 @@ class WalksReport(TaskReport):
     def system_rows(self) -> pl.DataFrame:
         return attribute(self.grouped, super().system_rows())
 
+    @cached_property
     def causes(self) -> Causes:
         return lost_step_causes(self.grouped, self.rows, {})
 
@@ -103,22 +103,14 @@ class WalksReport(TaskReport):
 
     @cached_property
     def _by_age(self) -> Table:
-        results, parts = self.grouped.results, []
-        for episodes, steps in results.parts("steps", ["episode_id", "t", "error"], LOSS):
-            for _, details in replace(results, episodes=episodes).parts("step_details", None, LOSS):
-                age = pl.col("details").str.json_path_match("$.target_age").cast(pl.Int64)
-                rows = steps.drop_nulls("error").join(
-                    details.select("episode_id", "t", age=age), on=["episode_id", "t"]
-                )
-                parts.append(rows.join(episodes, on="episode_id").select("system", "age", "error"))
-        none = pl.DataFrame(schema={"system": pl.String, "age": pl.Int64, "error": pl.Boolean})
-        bins = self.grouped.in_order(binned(pl.concat([none, *parts]), "age", ["error"]))
-        columns = [
-            SYSTEM,
-            Column("x", "mean age", amount),
-            Column("steps", "steps", count),
-            Column("error", "errors", rate),
-        ]
+        parts = [pl.DataFrame(schema={"system": pl.String, "age": pl.Int64, "error": pl.Boolean})]
+        age = pl.col("details").str.json_path_match("$.target_age").cast(pl.Int64)
+        for episodes, steps in steps_with_details(self.grouped.results, ["episode_id", "split", "t", "error"], LOSS):
+            rows = steps.drop_nulls("error").join(episodes.select("episode_id", "system"), on="episode_id")
+            parts.append(rows.select("system", age.alias("age"), "error"))
+        bins = self.grouped.in_order(binned(pl.concat(parts), "age", ["error"]))
+        columns = [SYSTEM, Column("x", "mean age", amount), Column("steps", "steps", count)]
+        columns.append(Column("error", "errors", rate))
         return Table("errors_by_age", "Errors by the target's age", bins, columns, is_long=True)
 
 

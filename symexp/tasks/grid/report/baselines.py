@@ -10,11 +10,10 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtrit
 
-from symexp.analysis.aggregate import Numbers
+from symexp.analysis.aggregate import Numbers, with_ends
 from symexp.analysis.measures import ERROR_RATES, SUCCESS
-from symexp.analysis.overview import SYSTEM
 from symexp.analysis.systems import Grouped
-from symexp.analysis.tables import Column, Table, count, percent, points
+from symexp.analysis.tables import SYSTEM, WORLDS, Column, Table, named_rows, percent, points
 from symexp.core.ids import digest
 from symexp.core.rollout import Rollout
 from symexp.io.terminal import listed
@@ -34,10 +33,10 @@ _NULL_STEPS, _REFERENCE_STEPS = 300_000, 40_000
 """The budgets of all the episodes that are played add up to no more than these, which take a few seconds."""
 _LOSS = "without relative steps or a null model"
 _SCORES = ["success", "exploration_error"]
+_DISTANCE = Column("distance", "distance", points)
 _DISTANCE_SCHEMA = {
     **{"system": pl.String, "worlds": pl.Int64},
-    **dict.fromkeys(("exploration_error", "success", "null_success"), pl.Float64),
-    **dict.fromkeys(("distance", "distance_low", "distance_high"), pl.Float64),
+    **dict.fromkeys(("exploration_error", "success", "null_success", *with_ends("distance")), pl.Float64),
 }
 
 
@@ -64,7 +63,7 @@ class NullModel:
     def __init__(self, grouped: Grouped, rule: Rule) -> None:
         self._grouped, self._rule = grouped, rule
         labels = [label for label, one in grouped.systems.items() if one.plays_alone and not one.is_scripted]
-        self._episodes = grouped.episodes.filter(pl.col("system").is_in(labels))
+        self._episodes = grouped.episodes_of(labels)
 
     def curve(self, episodes: pl.DataFrame) -> tuple[Numbers, Numbers] | None:
         """Return the agents' exploration errors and successes on the worlds of these episodes, if they have any."""
@@ -80,9 +79,20 @@ class NullModel:
         """A row for each system: its success, less the agents' at the same exploration error."""
         parts = self._grouped.in_order(self._episodes).partition_by("system")
         rows = pl.DataFrame([row for part in parts if (row := self._distance(part))], _DISTANCE_SCHEMA)
-        columns = [SYSTEM, Column("worlds", "worlds", count), ERROR_RATES[0].column, SUCCESS.column]
-        columns += [Column("null_success", "with random slips", percent), Column("distance", "distance", points)]
+        columns = [SYSTEM, WORLDS, ERROR_RATES[0].column, SUCCESS.column]
+        columns += [Column("null_success", "with random slips", percent), _DISTANCE]
         return Table("null_model", "Distance from agents that slip at random", rows, columns)
+
+    def sentences(self) -> Iterator[str]:
+        """Yield which systems lie clearly off the agents' line, if any has an interval."""
+        rows = self.table.frame.drop_nulls("distance_low")
+        off = rows.filter(pl.col("distance_low") * pl.col("distance_high") > 0)
+        off = off.sort(pl.col("distance").abs(), descending=True, maintain_order=True)
+        against = "agents that slip at random and have the same exploration error"
+        if gaps := [f"{row['system']} {_DISTANCE.text(row)}" for row in named_rows(off, self._grouped.names)]:
+            yield f"Null model: success differs clearly from that of {against}, in points, for {listed(gaps, 3)}."
+        elif rows.height:
+            yield f"Null model: no system's success differs clearly from that of {against}."
 
     @cached_property
     def _played(self) -> Mapping[str, Numbers]:
@@ -126,20 +136,6 @@ class NullModel:
         return row
 
 
-def null_sentence(table: Table, names: Mapping[str, str]) -> Iterator[str]:
-    """Yield which systems lie clearly off the line of the agents that slip at random."""
-    rows = table.frame.drop_nulls("distance_low").sort(pl.col("distance").abs(), descending=True, maintain_order=True)
-    if rows.is_empty():
-        return
-    off = rows.filter(pl.col("distance_low") * pl.col("distance_high") > 0).to_dicts()
-    against = "agents that slip at random and have the same exploration error"
-    if not off:
-        yield f"Null model: no system's success differs clearly from that of {against}."
-        return
-    gaps = [f"{names[row['system']]} {table.columns[-1].text(row)}" for row in off]
-    yield f"Null model: success differs clearly from that of {against}, in points, for {listed(gaps, 3)}."
-
-
 def _against_null(own: Numbers, played: Numbers, weights: Numbers) -> tuple[float, float, float]:
     """Return a system's success and exploration error, and the success of the agents at that error."""
     (success, error), means = _mean(own, weights), _mean(played, weights)
@@ -169,8 +165,8 @@ def _sample(episodes: pl.DataFrame, steps: int) -> set[str]:
 
 
 def _worlds(grouped: Grouped, ids: set[str]) -> dict[str, GridWorld]:
-    chosen = replace(grouped.results, episodes=grouped.episodes.filter(pl.col("world_id").is_in(list(ids))))
-    specs = chosen.world_specs(_LOSS)
+    chosen = grouped.with_episodes(grouped.episodes.filter(pl.col("world_id").is_in(list(ids))))
+    specs = chosen.results.world_specs(_LOSS)
     return {world_id: from_episode(json.loads(spec)) for world_id, spec in specs.items()}
 
 

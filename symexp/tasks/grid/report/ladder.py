@@ -8,32 +8,30 @@ from typing import Any
 
 import polars as pl
 
+from symexp.analysis.aggregate import with_ends
 from symexp.analysis.curve_fitting import BreakingPoint, Survival, breaking_point, survival
+from symexp.analysis.measures import SUCCESS
 from symexp.analysis.systems import Grouped
-from symexp.analysis.tables import Column, Section, Table, amount, count, percent
+from symexp.analysis.tables import SYSTEM, WORLDS, Column, Row, Section, Table, amount, count, percent
 from symexp.io.terminal import listed, some_of
 from symexp.tasks.grid.config import ladder_of
 from symexp.tasks.grid.generator import RUNGS
 
 _TASKS_ON_TOP_RUNG = RUNGS[max(RUNGS)]["tasks"]
 _MOST_NAMED = 5
-_ENDS = ("", "_low", "_high")
 _POINTS_SCHEMA = {
     **dict.fromkeys(("system", "ladder", "lies"), pl.String),
-    **dict.fromkeys((f"breaking_point{end}" for end in _ENDS), pl.Float64),
-    **dict.fromkeys(("smallest_played", "largest_played"), pl.Int64),
+    **dict.fromkeys(with_ends("breaking_point"), pl.Float64),
+    **{"smallest_played": pl.Int64, "largest_played": pl.Int64, "in_words": pl.String},
 }
+_PLACE = {"system": pl.String, "cell": pl.String}
 _RUNGS_SCHEMA = {
-    **dict.fromkeys(("system", "cell"), pl.String),
+    **_PLACE,
     **dict.fromkeys(("tasks", "worlds"), pl.Int64),
-    **dict.fromkeys(("success", "error_free", *(f"first_error{end}" for end in _ENDS)), pl.Float64),
+    **dict.fromkeys(("success", "error_free", *with_ends("first_error")), pl.Float64),
+    "in_words": pl.String,
 }
-_CURVES_SCHEMA = {
-    "system": pl.String,
-    "cell": pl.String,
-    "t": pl.Int64,
-    **{f"error_free{end}": pl.Float64 for end in _ENDS},
-}
+_CURVES_SCHEMA = {**_PLACE, "t": pl.Int64, **dict.fromkeys(with_ends("error_free"), pl.Float64)}
 _ABOUT_POINTS = (
     "The breaking point is the number of tasks at which success falls to 50%, on a logistic curve through the rungs "
     "that a system has finished. Nothing is claimed beyond those rungs. A world has about ten open cells for each task."
@@ -72,6 +70,15 @@ class RungResult:
         has_erred = episodes["first_error"].is_not_null()
         return survival(times.to_numpy(), has_erred.to_numpy(), episodes["weight"].to_numpy())
 
+    def row(self) -> tuple[object, ...]:
+        """Return its row of the table of rungs, without the system."""
+        clean = float(self.episodes.filter(pl.col("union_error_count") == 0)["weight"].sum()) / self.worlds
+        median, low, high = self.error_free.median if self.error_free else (None, None, None)
+        in_words = "not reached" if clean else "-"
+        if median is not None:
+            in_words = f"{median:,.0f} [{low:,.0f}, {'later' if high is None else count(high)}]"
+        return self.cell, self.tasks, self.worlds, self.solved / self.worlds, clean, median, low, high, in_words
+
 
 @dataclass(frozen=True)
 class Ascent:
@@ -109,7 +116,12 @@ class LadderReport:
     def __init__(self, grouped: Grouped) -> None:
         self._grouped = grouped
         self._ascents = list(ascents(grouped))
-        self._fitted = [one for one in self._ascents if one.breaks_at]
+        self._fitted = [(one, one.breaks_at) for one in self._ascents if one.breaks_at]
+        self._points = pl.DataFrame(
+            [_point_row(one, point) for one, point in self._fitted], _POINTS_SCHEMA, orient="row"
+        )
+        rungs = [(one.system, *rung.row()) for one in self._ascents for rung in one.rungs]
+        self._rungs = pl.DataFrame(rungs, _RUNGS_SCHEMA, orient="row")
 
     def headlines(self) -> list[str]:
         return [*self._breaking_points(), *self._first_errors()]
@@ -126,38 +138,27 @@ class LadderReport:
     def as_json(self) -> Mapping[str, Any]:
         if not self._ascents:
             return {}
-        return {"breaking_points": self._points.to_dicts(), "rungs": self._rungs.to_dicts()}
+        frames = {"breaking_points": self._points, "rungs": self._rungs}
+        return {name: frame.drop("in_words").to_dicts() for name, frame in frames.items()}
 
     def sections(self) -> list[Section]:
         if not self._ascents:
             return []
         from symexp.tasks.grid.report.plots import success_by_size, survival_curves
 
-        system, cell = Column("system", "system"), Column("cell", "rung")
-        in_words = [_breaking_point_in_words(one) for one in self._fitted]
-        points = Table(
-            "breaking_points",
-            "Where success falls to 50%",
-            self._points.with_columns(in_words=pl.Series(in_words, dtype=pl.String)),
-            [system, Column("ladder", "ladder"), Column("in_words", "breaking point")],
-        )
-        sizes = [Column("tasks", "tasks", count), Column("worlds", "worlds", count)]
-        shares = [Column("success", "success", percent), Column("error_free", "no error at all", percent)]
-        medians = [_median_in_words(row) for row in self._rungs.to_dicts()]
-        rungs = Table(
-            "rungs",
-            "Each system on each rung",
-            self._rungs.with_columns(in_words=pl.Series(medians, dtype=pl.String)),
-            [system, cell, *sizes, *shares, Column("in_words", "first error (median step)")],
-        )
-        columns = [system, cell, Column("t", "step", count), Column("error_free", "no error so far", percent)]
+        rung = Column("cell", "rung")
+        columns = [SYSTEM, Column("ladder", "ladder"), Column("in_words", "breaking point")]
+        points = Table("breaking_points", "Where success falls to 50%", self._points, columns)
+        columns = [SYSTEM, rung, Column("tasks", "tasks", count), WORLDS, SUCCESS.column]
+        columns += [Column("error_free", "no error at all", percent), Column("in_words", "first error (median step)")]
+        rungs = Table("rungs", "Each system on each rung", self._rungs, columns)
+        columns = [SYSTEM, rung, Column("t", "step", count), Column("error_free", "no error so far", percent)]
         curves = Table("survival", "Episodes without an error after each step", self._curves, columns, is_long=True)
-        grouped = self._grouped
+        by_size = success_by_size(self._grouped, [one for one, _ in self._fitted])
+        by_step = survival_curves(self._grouped, self._ascents)
         return [
-            Section("Breaking point", [_ABOUT_POINTS], success_by_size(grouped, self._fitted), [points]),
-            Section(
-                "Steps to the first error", [_ABOUT_ERRORS], survival_curves(grouped, self._ascents), [rungs, curves]
-            ),
+            Section("Breaking point", [_ABOUT_POINTS], by_size, [points]),
+            Section("Steps to the first error", [_ABOUT_ERRORS], by_step, [rungs, curves]),
         ]
 
     def _name(self, ascent: Ascent) -> str:
@@ -166,18 +167,17 @@ class LadderReport:
         return self._grouped.names[ascent.system] + (f" ({settings})" if is_needed else "")
 
     def _breaking_points(self) -> Iterator[str]:
-        ranked = sorted(self._fitted, key=lambda one: -one.breaks_at.size if one.breaks_at else 0)
         names: dict[str, list[str]] = {}
-        for one in ranked[:_MOST_NAMED]:
-            names.setdefault(_breaking_point_in_words(one), []).append(self._name(one))
+        for one, point in sorted(self._fitted, key=lambda pair: -pair[1].size)[:_MOST_NAMED]:
+            names.setdefault(_point_in_words(one, point), []).append(self._name(one))
         if names:
             places = "; ".join(f"{place} for {listed(own)}" for place, own in names.items())
-            more = " The details have the others." if len(ranked) > _MOST_NAMED else ""
+            more = " The details have the others." if len(self._fitted) > _MOST_NAMED else ""
             yield f"Success falls to 50% {places}.{more}"
 
     def _first_errors(self) -> Iterator[str]:
         """Tells apart the systems that did not break, on the highest rung that they share."""
-        unbroken = [one for one in self._fitted if one.breaks_at and math.isinf(one.breaks_at.size)]
+        unbroken = [one for one, point in self._fitted if math.isinf(point.size)]
         shared = [
             rung.cell
             for rung in (unbroken[0].rungs if unbroken else [])
@@ -188,32 +188,6 @@ class LadderReport:
             ranked = sorted(unbroken, key=lambda one: -(rows[one.system]["first_error"] or math.inf))
             clauses = "; ".join(f"{self._name(one)} {_first_error(rows[one.system])}" for one in ranked[:_MOST_NAMED])
             yield f"On {shared[-1]}, {clauses}."
-
-    @cached_property
-    def _points(self) -> pl.DataFrame:
-        rows = []
-        for one in self._fitted:
-            assert one.breaks_at is not None
-            size, low, high = one.breaks_at[:3]
-            smallest, largest = one.rungs[0].tasks, one.rungs[-1].tasks
-            lies = "beyond" if math.isinf(size) else "within" if size else "below"
-            figures = (size, min(low, largest), max(high, smallest))
-            known = (figure if 0 < figure < math.inf else None for figure in figures)
-            rows.append((one.system, one.ladder, lies, *known, smallest, largest))
-        return pl.DataFrame(rows, _POINTS_SCHEMA, orient="row")
-
-    @cached_property
-    def _rungs(self) -> pl.DataFrame:
-        rows = []
-        for one in self._ascents:
-            for rung in one.rungs:
-                curve, episodes = rung.error_free, rung.episodes
-                clean = episodes.filter(pl.col("union_error_count") == 0)["weight"].sum()
-                shares = (rung.solved / rung.worlds, float(clean) / rung.worlds)
-                rows.append(
-                    (one.system, rung.cell, rung.tasks, rung.worlds, *shares, *(curve.median if curve else [None] * 3))
-                )
-        return pl.DataFrame(rows, _RUNGS_SCHEMA, orient="row")
 
     @property
     def _curves(self) -> pl.DataFrame:
@@ -226,9 +200,16 @@ class LadderReport:
         return pl.DataFrame(rows, _CURVES_SCHEMA, orient="row")
 
 
-def _breaking_point_in_words(ascent: Ascent) -> str:
-    assert ascent.breaks_at is not None
-    size, low, high = ascent.breaks_at[:3]
+def _point_row(ascent: Ascent, point: BreakingPoint) -> tuple[object, ...]:
+    smallest, largest = ascent.rungs[0].tasks, ascent.rungs[-1].tasks
+    lies = "beyond" if math.isinf(point.size) else "within" if point.size else "below"
+    figures = (point.size, min(point.low, largest), max(point.high, smallest))
+    known = (figure if 0 < figure < math.inf else None for figure in figures)
+    return ascent.system, ascent.ladder, lies, *known, smallest, largest, _point_in_words(ascent, point)
+
+
+def _point_in_words(ascent: Ascent, point: BreakingPoint) -> str:
+    size, low, high = point[:3]
     smallest, largest = ascent.rungs[0].tasks, ascent.rungs[-1].tasks
 
     def end(value: float) -> str:
@@ -241,14 +222,7 @@ def _breaking_point_in_words(ascent: Ascent) -> str:
     return f"at {end(size)} tasks{interval}"
 
 
-def _median_in_words(row: Mapping[str, Any]) -> str:
-    median, low, high = (row[f"first_error{end}"] for end in _ENDS)
-    if median is None:
-        return "-" if row["error_free"] == 0 else "not reached"
-    return f"{median:,.0f} [{low:,.0f}, {'later' if high is None else count(high)}]"
-
-
-def _first_error(row: Mapping[str, Any]) -> str:
+def _first_error(row: Row) -> str:
     if row["first_error"] is None:
         return f"made no error at all in {row['error_free']:.0%} of its episodes"
-    return f"made its first error at a median of step {_median_in_words(row)}"
+    return f"made its first error at a median of step {row['in_words']}"

@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from symexp.analysis.aggregate import ratio
 from symexp.analysis.measures import ERROR_KINDS, ERROR_RATES, SUCCESS
 from symexp.analysis.regression import Line, least_squares
 from symexp.analysis.systems import Grouped
-from symexp.analysis.tables import Column, Plot, Section, Table, count, percent, rate
+from symexp.analysis.tables import SYSTEM, Column, Plot, Section, Table, count, percent, rate
 from symexp.io.terminal import listed
 
 _FOLDER = Path(__file__).parent
@@ -43,9 +44,7 @@ def published() -> pl.DataFrame:
 
 def published_line(rows: pl.DataFrame, kind: str) -> Line:
     """Return our fit of success on the logarithm of one rate, for some of the published rows."""
-    line = least_squares(
-        [(np.log10(error), success) for error, success in rows.select(f"{kind}_error", "success").rows()]
-    )
+    line = least_squares([(np.log10(error), y) for error, y in rows.select(f"{kind}_error", "success").rows()])
     assert isinstance(line, Line)
     return line
 
@@ -65,7 +64,7 @@ class Leaderboard:
         systems, maps = self._grouped.systems, (_FOLDER / "leaderboard_worlds.txt").read_text().split()
         labels = [label for label, one in systems.items() if self._is_comparable and one.plays_alone]
         is_theirs = pl.col("world_id").str.head(ID_LENGTH).is_in(maps)
-        episodes = self._grouped.episodes.filter(pl.col("system").is_in(labels)).with_columns(
+        episodes = self._grouped.episodes_of(labels).with_columns(
             maps=pl.col("world_id").filter(is_theirs).n_unique().over("system").cast(pl.Int64),
             weight=1 / pl.len().over("system", "world_id"),
         )
@@ -73,8 +72,7 @@ class Leaderboard:
         is_scripted = pl.col("system").is_in([label for label in labels if systems[label].is_scripted])
 
         def pooled(part: str | pl.Expr, whole: str | pl.Expr) -> pl.Expr:
-            totals = [pl.col("weight").dot(one) for one in (part, whole)]
-            return pl.when(totals[1] > 0).then(totals[0] / totals[1])
+            return ratio(pl.col("weight").dot(part), pl.col("weight").dot(whole))
 
         solved = pl.col("success").cast(pl.Float64)
         rows = (
@@ -133,14 +131,11 @@ class Leaderboard:
     def section(self) -> Section:
         source = pl.when(pl.col("rank").is_null()).then(pl.lit(_ELSEWHERE)).otherwise(pl.lit(_ON_MAPS))
         rank = pl.col("success").rank("min", descending=True).over("mode").cast(pl.Int64)
-        theirs = (
-            published()
-            .filter(pl.col("mode").is_in(self.own["mode"].to_list()))
-            .with_columns(source=pl.lit(_THEIRS), rank=rank)
-        )
+        theirs = published().filter(pl.col("mode").is_in(self.own["mode"].to_list()))
+        theirs = theirs.with_columns(source=pl.lit(_THEIRS), rank=rank)
         rows = pl.concat([self.own.with_columns(source=source), theirs], how="diagonal")
         rows = rows.sort("mode", "success", descending=[False, True], maintain_order=True)
-        columns = [Column("mode", "mode"), Column("rank", "place", count), Column("system", "system")]
+        columns = [Column("mode", "mode"), Column("rank", "place", count), SYSTEM]
         columns += [Column("source", "source"), *(one.column for one in (SUCCESS, *ERROR_RATES))]
         columns.append(Column("budget_used_on_success", "budget used on success", percent))
         is_placed = self.own["rank"].count() > 0

@@ -1,19 +1,18 @@
 """The paper's tables with these results: the matrix, steering, memory and names. Their LaTeX is fit to print."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 
 import polars as pl
 
 from symexp.analysis.aggregate import Scale, estimates
-from symexp.analysis.measures import Measure
+from symexp.analysis.measures import STEPS, Measure
 from symexp.analysis.options import find_key
-from symexp.analysis.overview import SYSTEM
 from symexp.analysis.pairs import Treatment, planned_systems, treatment_pairs
 from symexp.analysis.systems import Grouped
-from symexp.analysis.tables import Column, Section, Table, amount, count, latex
-from symexp.tasks.grid.report.tables import MEASURES
+from symexp.analysis.tables import EPISODES, SYSTEM, Column, Section, Table, latex
+from symexp.tasks.grid.report.tables import MEASURES, SOLVED_STEPS
 
 # From Park et al., arXiv:2604.13151: Table 2, and Table 3. None stands for a figure that we could not read.
 _MEMORY = [
@@ -37,49 +36,43 @@ _ABOUT_PUBLISHED = (
     "The rows of Park et al. are their published figures, from Table {} of arXiv:2604.13151. They come from other "
     "prompts and maps, so compare the direction of an effect and not its level. The paired comparisons test ours."
 )
-_STEPS = {
-    "solved_steps": Measure("solved_steps", "steps if solved", Scale.AMOUNT, amount, "lower"),
-    "steps": Measure("steps", "steps", Scale.AMOUNT, amount, "lower"),
-}
 _ABOUT_LATEX = "The .tex files of these tables, and of the table on memory, have few columns and the best in bold."
 
 
-def paper_section(grouped: Grouped, labels: Sequence[str]) -> Section:
-    """Return the table of these systems on their shared worlds, and that of each model under each steering prompt."""
-    measures = [*MEASURES, _STEPS["solved_steps"]]
-    columns = [Column("episodes", "episodes", count), *(one.column for one in measures)]
-    shared = grouped.shared(labels)
-    played = estimates(shared, ["system"], {one.key: one.scale for one in measures})
-    played = grouped.in_order(played.join(shared.group_by("system").len("episodes"), on="system"))
+def paper_sections(grouped: Grouped, fitted: Sequence[str], published: bool) -> list[Section]:
+    """`fitted` are the systems of the regression. With `published`, the LaTeX has the authors' rows too."""
+    table = partial(_sides_table, published=published)
+    memory = table("memory", "With and without the memory summary", _with_memory(grouped), SOLVED_STEPS, _MEMORY)
+    names = table("names", "With codes and with meaningful names", _with_both_names(grouped), STEPS, _NAMES)
+    steering = table("steering", "With each steering prompt", _with_steering(grouped), SOLVED_STEPS, [])
+    return [
+        Section("Memory", [_ABOUT_PUBLISHED.format(2)], tables=[memory]),
+        Section("Meaningful names", [_ABOUT_PUBLISHED.format(3)], tables=[names]),
+        Section("Tables for a paper", [_ABOUT_LATEX], tables=[_matrix(grouped, fitted), steering]),
+    ]
+
+
+def _matrix(grouped: Grouped, labels: Sequence[str]) -> Table:
+    measures, shared = [*MEASURES, SOLVED_STEPS], grouped.shared(labels)
+    rows = estimates(shared, ["system"], {one.key: one.scale for one in measures})
+    rows = grouped.in_order(rows.join(shared.group_by("system").len("episodes"), on="system"))
+    columns = [SYSTEM, EPISODES, *(one.column for one in measures)]
     writer = partial(_for_paper, side=None, measures=measures, published=False)
-    matrix = Table(
-        "matrix",
-        "The systems of the regression, on its worlds",
-        played,
-        [Column("system", "system"), *columns],
-        True,
-        for_paper=writer,
-    )
-    groups: dict[str, list[str]] = {}
+    title = "The systems of the regression, on its worlds"
+    return Table("matrix", title, rows, columns, is_long=True, for_paper=writer)
+
+
+def _with_memory(grouped: Grouped) -> list[pl.DataFrame]:
+    pairs = _pairs(grouped, Treatment.MEMORY)
+    return _side_by_side(grouped, [{plain: "without", helped: "with"} for helped, plain in pairs])
+
+
+def _with_steering(grouped: Grouped) -> list[pl.DataFrame]:
+    groups: dict[str, dict[str, str]] = {}
     for steered, plain in _pairs(grouped, Treatment.STEERING):
         if grouped.shared([steered, plain]).height:
-            groups.setdefault(plain, [plain]).append(steered)
-    parts = []
-    for plain, labels in groups.items():
-        sides = {
-            label: "none" if label == plain else str(grouped.systems[label].prompt).rpartition("-")[2]
-            for label in labels
-        }
-        episodes = grouped.shared(grouped.comparable(labels)).filter(pl.col("system").is_in(labels))
-        parts.append(
-            grouped.in_order(episodes).with_columns(
-                side=pl.col("system").replace(sides), name=pl.lit(grouped.names[plain])
-            )
-        )
-    steering = _sides_table(
-        "steering", "With each steering prompt", _in_order(grouped, parts), "solved_steps", [], "none", False
-    )
-    return Section("Tables for a paper", [_ABOUT_LATEX], tables=[matrix, steering])
+            groups.setdefault(plain, {plain: "none"})[steered] = str(grouped.systems[steered].prompt).rpartition("-")[2]
+    return _side_by_side(grouped, groups.values())
 
 
 def _pairs(grouped: Grouped, treatment: Treatment) -> list[tuple[str, str]]:
@@ -87,87 +80,45 @@ def _pairs(grouped: Grouped, treatment: Treatment) -> list[tuple[str, str]]:
     return [pair[:2] for pair in treatment_pairs(planned_systems(grouped)) if pair.treatment is treatment]
 
 
-def memory_section(grouped: Grouped, published: bool) -> Section:
-    """Return the paper's table of the memory summary. Each of our pairs is on the worlds that both have finished."""
-    parts = [
-        grouped.shared([plain, helped])
-        .filter(pl.col("system").is_in([plain, helped]))
-        .with_columns(
-            side=pl.when(system=helped).then(pl.lit("with")).otherwise(pl.lit("without")),
-            name=pl.lit(grouped.names[plain]),
-        )
-        for helped, plain in _pairs(grouped, Treatment.MEMORY)
-    ]
-    table = _sides_table(
-        "memory",
-        "With and without the memory summary",
-        _in_order(grouped, parts),
-        "solved_steps",
-        _MEMORY,
-        "without",
-        published,
-    )
-    return Section("Memory", [_ABOUT_PUBLISHED.format(2)], tables=[table])
+def _side_by_side(grouped: Grouped, groups: Iterable[Mapping[str, str]]) -> list[pl.DataFrame]:
+    """Return each group's episodes on its shared worlds. A group has the `side` of each label, the plain one first."""
+    parts, names = [], list(grouped.names.values())
+    for sides in groups:
+        plain = next(iter(sides))
+        episodes = grouped.in_order(grouped.shared(grouped.comparable(list(sides))))
+        episodes = episodes.sort(pl.col("system") != plain, maintain_order=True)
+        parts.append(episodes.with_columns(side=pl.col("system").replace(sides), name=pl.lit(grouped.names[plain])))
+    return sorted((part for part in parts if part.height), key=lambda part: names.index(part["name"][0]))
 
 
-def names_section(grouped: Grouped, published: bool) -> Section:
-    """Return the paper's table of meaningful names, with our rows above its own."""
-    table = _sides_table(
-        "names",
-        "With codes and with meaningful names",
-        list(_played_with_both_names(grouped)),
-        "steps",
-        _NAMES,
-        "codes",
-        published,
-    )
-    return Section("Meaningful names", [_ABOUT_PUBLISHED.format(3)], tables=[table])
-
-
-def _played_with_both_names(grouped: Grouped) -> Iterator[pl.DataFrame]:
-    """Yield each model's episodes on the maps that it played with both kinds of name."""
+def _with_both_names(grouped: Grouped) -> list[pl.DataFrame]:
+    """Return each model's episodes on the maps that it played with both kinds of name."""
     has_codes = find_key("env.names", grouped.results).text == "codes"
     episodes = grouped.episodes.filter(pl.col("model").is_not_null()).with_columns(
         side=pl.when(has_codes).then(pl.lit("codes")).otherwise(pl.lit("meaningful")),
         name=pl.col("system").replace_strict(grouped.names, return_dtype=pl.String).str.replace(r" names=\S+", ""),
     )
     twins = episodes.filter(pl.col("side").n_unique().over("name", "layout") == 2)
-    yield from grouped.in_order(twins).partition_by("name")
-
-
-def _in_order(grouped: Grouped, parts: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
-    names = list(grouped.names.values())
-    return sorted((part for part in parts if part.height), key=lambda part: names.index(part["name"][0]))
+    return [part.sort("side", maintain_order=True) for part in grouped.in_order(twins).partition_by("name")]
 
 
 def _sides_table(
-    name: str,
-    title: str,
-    parts: Sequence[pl.DataFrame],
-    steps: str,
-    theirs: Sequence[tuple[object, ...]],
-    first_side: str,
-    published: bool,
+    name: str, title: str, parts: list[pl.DataFrame], steps: Measure, theirs: Sequence[object], published: bool
 ) -> Table:
     """Return a row for each `side` of each part's episodes, and then the authors' rows."""
-    measures = [*MEASURES, _STEPS[steps]]
-    scales: dict[str, Scale | None] = {**{one.key: one.scale for one in MEASURES}, steps: None}
+    measures = [*MEASURES, steps]
+    scales: dict[str, Scale | None] = {**{one.key: one.scale for one in MEASURES}, steps.key: None}
     schema = {"name": pl.String, "side": pl.String, **dict.fromkeys(scales, pl.Float64)}
     ours = [
         estimates(part, ["name", "side"], scales)
         .join(part.group_by("side").len("episodes"), on="side", maintain_order="left")
-        .sort(pl.col("side") != first_side, maintain_order=True)
         .select(pl.lit(_OURS).alias("source"), pl.all())
         for part in parts
     ]
-    rows = pl.concat(
-        [*ours, pl.DataFrame(theirs, schema, orient="row").with_columns(source=pl.lit(_THEIRS))], how="diagonal"
-    )
-    rows = rows.rename({"name": "system", "side": name})
+    authors = pl.DataFrame(theirs, schema, orient="row").with_columns(source=pl.lit(_THEIRS))
+    rows = pl.concat([*ours, authors], how="diagonal").rename({"name": "system", "side": name})
     columns = [Column("source", "source")] if theirs else []
-    columns += [Column("system", "system"), Column(name, name)]
-    columns += [Column("episodes", "episodes", count)] if ours else []
-    columns += [one.column for one in measures]
+    columns += [SYSTEM, Column(name, name), *([EPISODES] if ours else []), *(one.column for one in measures)]
     writer = partial(_for_paper, side=name, measures=measures, published=published)
     return Table(name, title, rows if ours else rows.clear(), columns, for_paper=writer)
 

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from symexp.analysis.attribution import Causes, advice_to_assist, attribute, attribution_section, lost_step_causes
-from symexp.analysis.compare import Certainty
-from symexp.analysis.findings import Ranking, rank, rank_rivals, sureness
+from symexp.analysis.findings import Ranking, rank, sureness
 from symexp.analysis.measures import SUCCESS, Measure
 from symexp.analysis.options import AnalysisOptions, Key, find_key
 from symexp.analysis.overview import Profile, overview_table, systems_json
@@ -21,10 +20,10 @@ from symexp.store.episodes import StoredEpisode
 from symexp.store.reader import Results
 from symexp.tasks.grid.metric import Rule
 from symexp.tasks.grid.report import paper, tables
-from symexp.tasks.grid.report.baselines import ABOUT_NULL, NullModel, null_sentence, with_relative_steps
+from symexp.tasks.grid.report.baselines import ABOUT_NULL, NullModel, with_relative_steps
 from symexp.tasks.grid.report.ladder import LadderReport
 from symexp.tasks.grid.report.leaderboard import Leaderboard
-from symexp.tasks.grid.report.tables import FIGURES, MEASURES, RELATIVE_STEPS, USAGE, count_steps
+from symexp.tasks.grid.report.tables import FIGURES, MEASURES, RELATIVE_STEPS, USAGE
 
 if TYPE_CHECKING:
     from symexp.analysis.episode_view import EpisodeView
@@ -45,16 +44,21 @@ class GridReport(TaskReport):
     same_world_keys = ("env.names", "env.exploit_only", "env.alpha")
     goes_first = True
 
+    def __init__(self, results: Results, options: AnalysisOptions) -> None:
+        self._rule = Rule(options.rule)
+        super().__init__(results, options)
+        self._leaderboard = Leaderboard(self.grouped, is_comparable=self._rule is Rule.BENCHMARK)
+        self._null = NullModel(self.grouped, self._rule)
+        self._ladder = LadderReport(self.grouped)
+        self._reasons = tables.reasons_table(self.grouped)
+
     def scored(self, results: Results) -> tuple[Results, Sequence[Measure]]:
         return tables.with_lost_steps(results), MEASURES
 
     def by_system(self, results: Results, by: Sequence[Key]) -> Grouped:
         """Also counts each episode's steps. The rates are the stored ones, unless the rule is another."""
-        self._rule = Rule(self.options.rule)
-        self._steps = count_steps(super().by_system(results, by), self._rule)
-        scored = self._steps.grouped
-        episodes = tables.with_shares(with_relative_steps(scored))
-        return replace(scored, results=replace(scored.results, episodes=episodes))
+        grouped, self._step_counts = tables.count_steps(super().by_system(results, by), self._rule)
+        return grouped.with_episodes(tables.with_shares(with_relative_steps(grouped)))
 
     def system_rows(self) -> pl.DataFrame:
         return attribute(self.grouped, super().system_rows())
@@ -92,13 +96,13 @@ class GridReport(TaskReport):
     def who_leads(self) -> list[str]:
         return [*self._leaderboard.places(), *self._ladder.headlines(), *super().who_leads(), *self._fewest_steps()]
 
+    @cached_property
     def causes(self) -> Causes:
         endings = {row["system"]: tables.commonest_ending(row) for row in self._reasons.frame.to_dicts()}
         return lost_step_causes(self.grouped, self.rows, endings)
 
     def regression(self) -> list[str]:
-        null = null_sentence(self._null.table, self.grouped.names)
-        return [*super().regression(), *null, *self._leaderboard.published_fit()]
+        return [*super().regression(), *self._null.sentences(), *self._leaderboard.published_fit()]
 
     def next_steps(self) -> list[str]:
         return list(advice_to_assist(self.grouped, self.rows))
@@ -107,8 +111,8 @@ class GridReport(TaskReport):
         from symexp.analysis.figures.regression import regression_section
         from symexp.tasks.grid.report import plots
 
-        grouped, budgets = self.grouped, tables.budgets_table(self._steps.budget_curves())
-        main, published = self.fits[0], self.options.published
+        grouped, budgets = self.grouped, tables.budgets_table(self.grouped, self._step_counts)
+        main = self.fits[0]
         null = None if main.family == SCRIPTED else self._null.curve(grouped.shared(main.systems))
         regression = regression_section(grouped, self.fits, null)
         attribution = attribution_section(grouped, self.rows, RELATIVE_STEPS.column)
@@ -133,9 +137,7 @@ class GridReport(TaskReport):
             self.systems_section(about_systems, [*FIGURES, *USAGE]),
             *self._ladder.sections(),
             self.comparisons_section(),
-            paper.memory_section(grouped, published),
-            paper.names_section(grouped, published),
-            paper.paper_section(grouped, main.systems),
+            *paper.paper_sections(grouped, main.systems, self.options.published),
             Section("Conditions", [about_cells], plots.heat_maps(grouped, self.cell_rows), [self.cells_table(FIGURES)]),
             Section(
                 "Error reasons", tables.REASONS_EXPLAINED, plots.reasons(grouped, self._reasons.frame), [self._reasons]
@@ -147,13 +149,12 @@ class GridReport(TaskReport):
     def warnings(self) -> list[str]:
         """A system's row weighs all its conditions alike, which misleads when they are one world played in two ways."""
         cells = self.grouped.episodes.select("system", "cell").unique()
-        return [
-            f"Some rows average conditions that differ in {name}. Add --by {name} to keep them apart."
-            for name in ("alpha", "names", "exploit_only")
-            if (
-                cells.group_by("system").agg(pl.col("cell").str.extract(rf" {name}=(\S+)").n_unique())["cell"] > 1
-            ).any()
-        ]
+        found = []
+        for name in ("alpha", "names", "exploit_only"):
+            values = cells.group_by("system").agg(pl.col("cell").str.extract(rf" {name}=(\S+)").n_unique())
+            if (values["cell"] > 1).any():
+                found.append(f"Some rows average conditions that differ in {name}. Add --by {name} to keep them apart.")
+        return found
 
     def as_json(self) -> Mapping[str, Any]:
         return {
@@ -167,48 +168,30 @@ class GridReport(TaskReport):
         }
 
     def profile(self) -> Profile:
-        rows, columns = self.rows, [measure.column for measure in MEASURES]
-        clauses = {
-            row["system"]: [
-                f"on the grid, {columns[0].value(row)} success with exploration error {columns[1].value(row)}"
-            ]
-            for row in rows.drop_nulls("success").to_dicts()
-        }
-        return Profile(rows.with_columns(cell=pl.lit("grid")), columns, clauses)
+        columns = [measure.column for measure in MEASURES]
+        clauses = {}
+        for row in self.rows.drop_nulls("success").to_dicts():
+            success, error, _ = (column.value(row) for column in columns)
+            clauses[row["system"]] = [f"on the grid, {success} success with exploration error {error}"]
+        return Profile(self.rows.with_columns(cell=pl.lit("grid")), columns, clauses)
 
     def _fewest_steps(self) -> Iterator[str]:
         """Yield who needs the fewest steps, of the systems that lead in success and cannot be told apart by it."""
-        for ranking in rank(self.grouped, SUCCESS)[:1]:
-            if ranking.test and ranking.test["verdict"] == Certainty.CLEAR:
-                return
-            best = [label for label, success in ranking.scores if success >= _NEARLY_AS_GOOD]
-            scored = replace(self.grouped.results, episodes=self.grouped.episodes.drop_nulls(RELATIVE_STEPS.key))
-            if len(best) > 1 and scored.episodes.height:
-                by_steps = rank_rivals(replace(self.grouped, results=scored), best, RELATIVE_STEPS, ranking.family)
-                if by_steps.test and len({RELATIVE_STEPS.form(steps) for _, steps in by_steps.scores[:2]}) > 1:
-                    yield _steps_sentence(by_steps, by_steps.test, self.grouped.names)
-
-    @cached_property
-    def _leaderboard(self) -> Leaderboard:
-        return Leaderboard(self.grouped, is_comparable=self._rule is Rule.BENCHMARK)
-
-    @cached_property
-    def _null(self) -> NullModel:
-        return NullModel(self.grouped, self._rule)
-
-    @cached_property
-    def _ladder(self) -> LadderReport:
-        return LadderReport(self.grouped)
-
-    @cached_property
-    def _reasons(self) -> Table:
-        return tables.reasons_table(self.grouped)
-
-
-def _steps_sentence(ranking: Ranking, test: Mapping[str, Any], names: Mapping[str, str]) -> str:
-    (leader, fewest), (runner_up, next_fewest) = ranking.scores[:2]
-    return (
-        f"Of the {len(ranking.rivals)} systems that solve nearly everything, {names[leader]} needs the fewest steps: "
-        f"{fewest:.2f} times the error-free agent's, against {next_fewest:.2f} for {names[runner_up]}, on the "
-        f"{counted(ranking.worlds, 'world')} that all of them solved ({sureness(test)})."
-    )
+        rankings = rank(self.grouped, SUCCESS)
+        if not rankings or rankings[0].has_clear_leader:
+            return
+        best = [label for label, success in rankings[0].scores if success >= _NEARLY_AS_GOOD]
+        solved = self.grouped.with_episodes(self.grouped.episodes.drop_nulls(RELATIVE_STEPS.key))
+        if len(best) < 2 or solved.episodes.is_empty():
+            return
+        ranking = Ranking(solved, best, RELATIVE_STEPS, None)
+        if ranking.test is None:
+            return
+        leader, runner_up = (self.grouped.names[label] for label, _ in ranking.scores[:2])
+        fewest, next_fewest = (RELATIVE_STEPS.form(steps) for _, steps in ranking.scores[:2])
+        if fewest != next_fewest:
+            yield (
+                f"Of the {len(ranking.rivals)} systems that solve nearly everything, {leader} needs the fewest steps: "
+                f"{fewest} times the error-free agent's, against {next_fewest} for {runner_up}, on the "
+                f"{counted(ranking.worlds, 'world')} that all of them solved ({sureness(ranking.test)})."
+            )

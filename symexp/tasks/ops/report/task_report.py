@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
-from symexp.analysis.aggregate import Scale, estimates
-from symexp.analysis.compare import Certainty, compare, compare_pairs, judged
-from symexp.analysis.findings import p_text, sureness
+from symexp.analysis.aggregate import Scale, estimates, with_ends
+from symexp.analysis.attribution import Causes, error_causes
+from symexp.analysis.compare import compare, compare_pairs, judged
+from symexp.analysis.findings import p_or_doubt
 from symexp.analysis.measures import Measure
 from symexp.analysis.options import AnalysisOptions, Key
-from symexp.analysis.overview import SYSTEM
 from symexp.analysis.pairs import Treatment, reasoning_pairs
 from symexp.analysis.systems import GATE, Grouped, Units
-from symexp.analysis.tables import Column, Section, Table, count, number, p_value, percent, rate
+from symexp.analysis.tables import CONDITION, SYSTEM, Column, Row, Section, Table, count, number, p_value, percent, rate
 from symexp.analysis.task_report import TaskReport
 from symexp.core.protocols import Status
 from symexp.io.terminal import counted, dollars
@@ -51,6 +51,7 @@ _ABOUT_GATE = [
     "Damage prevented is the mean damage in an episode without the gate, minus that with it, on the same worlds.",
     "A refused call never ran, and counts in neither error rate. It was right if it would have been no error.",
 ]
+_IS_GATE = pl.col("treatment").eq_missing(Treatment.GATE.value)
 _REFUSAL_COUNTS = ("refused_calls", "refused_right_calls")
 _GATE_COLUMNS = [
     *(SYSTEM, Column("worlds", "shared worlds", count)),
@@ -115,7 +116,9 @@ class OpsReport(TaskReport):
 
     def scored(self, results: Results) -> tuple[Results, Sequence[Measure]]:
         results, scores = super().scored(results.with_scores(**_DERIVED_COLUMNS))
-        self._all = all_measures(scores)
+        self._all = {one.key: one for one in (*scores, _COST)}
+        for key in self._all.keys() & _REASON_RATES:  # as parts of the error rates, they are estimated alike
+            self._all[key] = self._all[key]._replace(scale=Scale.RATE, form=rate)
         return results, [self._all[key] for key in _MAIN_SCORES]
 
     def system_rows(self) -> pl.DataFrame:
@@ -144,10 +147,11 @@ class OpsReport(TaskReport):
 
     def what_helped(self) -> list[str]:
         """A gate is there to prevent damage, so its effect on success is left to the details."""
-        return [*self._gate_findings[:1], *self._effects(of_gate=False)]
+        return [*self._gate_findings()[:1], *self.effects(~_IS_GATE)]
 
-    def failure_clauses(self) -> Mapping[str, str]:
-        return commonest_errors(self.grouped.episodes)
+    @cached_property
+    def causes(self) -> Causes:
+        return error_causes(self.grouped, self.rows, commonest_errors(self.grouped.episodes))
 
     def more_headlines(self) -> list[str]:
         """Return a sentence on the model that does most damage, or on the scripted agent if there is no model."""
@@ -155,7 +159,7 @@ class OpsReport(TaskReport):
         return list(map(_damage_sentence, rows.sort("damaged", descending=True, maintain_order=True).to_dicts()[:1]))
 
     def other_findings(self) -> list[str]:
-        return [*self._gate_findings[1:], *self._effects(of_gate=True), *super().other_findings()]
+        return [*self._gate_findings()[1:], *self.effects(_IS_GATE), *super().other_findings()]
 
     def sections(self) -> list[Section]:
         systems, *others = super().sections()
@@ -168,12 +172,10 @@ class OpsReport(TaskReport):
     def _gate(self) -> Table:
         return gate_table(self.grouped, self._all["damage"])
 
-    @cached_property
     def _gate_findings(self) -> list[str]:
-        return list(gate_findings(self._gate, self.grouped.names))
-
-    def _effects(self, *, of_gate: bool) -> list[str]:
-        return self.effects(pl.col("treatment").eq_missing(Treatment.GATE.value) == of_gate)
+        """Return a sentence on each gated system, the largest effect first."""
+        rows = sorted(self._gate.frame.to_dicts(), key=lambda row: -abs(row["damage_prevented"] or 0))
+        return [_gate_sentence(row, self.grouped.names) for row in rows]
 
     def _others(self, keys: list[str]) -> pl.DataFrame:
         scales = {key: one.scale for key, one in self._all.items() if key not in _MAIN_SCORES}
@@ -188,23 +190,17 @@ class OpsReport(TaskReport):
             if not (measures := [self._all[key] for key in keys if key in self._all]):
                 continue
             columns = [one.column for one in measures]
-            own = [one.key + end for one in measures for end in ("", "_low", "_high")]
+            own = with_ends(*(one.key for one in measures))
             tables = [Table(name, title, self.rows.select("system", *own), [SYSTEM, *columns])]
             if by_cell["cell"].n_unique() > 1:
-                rows, who = by_cell.select("system", "cell", *own), [SYSTEM, Column("cell", "condition")]
+                rows, who = by_cell.select("system", "cell", *own), [SYSTEM, CONDITION]
                 tables.append(Table(f"{name}_by_condition", "In each condition", rows, [*who, *columns], is_long=True))
             yield Section(title, about, measure_forests(name, self.grouped, self.rows, measures[:drawn]), tables)
 
 
-def _damage_sentence(row: Mapping[str, Any]) -> str:
+def _damage_sentence(row: Row) -> str:
     lucky = f", and solved another {percent(row['lucky_success'])} only by luck" if row["lucky_success"] else ""
     return f"{row['label']} did damage in {percent(row['damaged'])} of episodes{lucky}."
-
-
-def all_measures(scores: Sequence[Measure]) -> Mapping[str, Measure]:
-    """Return every measure by its key. The reasons are parts of the error rates, and are estimated as those are."""
-    rates = {one.key: one._replace(scale=Scale.RATE, form=rate) for one in scores if one.key in _REASON_RATES}
-    return {one.key: one for one in (*scores, _COST)} | rates
 
 
 def commonest_errors(episodes: pl.DataFrame) -> dict[str, str]:
@@ -227,9 +223,9 @@ def _habit_clauses(row: Mapping[str, float]) -> Iterator[str]:
 def gate_table(grouped: Grouped, damage: Measure) -> Table:
     """Return a row for each gated system. The counts are of all its episodes."""
     gated = [label for label, system in grouped.systems.items() if GATE in system.all_settings]
-    episodes = grouped.episodes.filter(pl.col("system").is_in(gated))
+    episodes = grouped.episodes_of(gated)
     refusals = episodes.group_by("system").agg(pl.col(_REFUSAL_COUNTS).sum().cast(pl.Int64), episodes=pl.len())
-    pairs = compare(grouped, None, [damage] if gated else []).filter(treatment=Treatment.GATE.value)
+    pairs = compare(grouped, None, [damage] if gated else []).filter(_IS_GATE)
     prevented = judged(pairs).rename({"first": "system", "first_mean": "damage_with", "second_mean": "damage_without"})
     prevented = prevented.with_columns(
         damage_prevented=0 - pl.col("difference"),
@@ -240,22 +236,18 @@ def gate_table(grouped: Grouped, damage: Measure) -> Table:
     return Table("gate", "Gated systems", rows, _GATE_COLUMNS)
 
 
-def gate_findings(table: Table, names: Mapping[str, str]) -> Iterator[str]:
-    """Yield a sentence on each gated system, the largest effect first."""
-    for row in sorted(table.frame.to_dicts(), key=lambda row: -abs(row["damage_prevented"] or 0)):
-        refused, right = row["refused_calls"], row["refused_right_calls"]
-        refusals = f"refused {counted(refused, 'call')} in {counted(row['episodes'], 'episode')}"
-        refusals += f", of which {right or 'none'} would have been right" if refused else ""
-        if row["worlds"]:
-            yield f"For {names[row['second']]}, the gate {_gate_effect(row)}, and {refusals}."
-        else:
-            yield f"For {names[row['system']]}, the gate {refusals}; add agent.gate=null to see what it prevents."
+def _gate_sentence(row: Row, names: Mapping[str, str]) -> str:
+    refused, right = row["refused_calls"], row["refused_right_calls"]
+    refusals = f"refused {counted(refused, 'call')} in {counted(row['episodes'], 'episode')}"
+    refusals += f", of which {right or 'none'} would have been right" if refused else ""
+    if row["worlds"]:
+        return f"For {names[row['second']]}, the gate {_gate_effect(row)}, and {refusals}."
+    return f"For {names[row['system']]}, the gate {refusals}; add agent.gate=null to see what it prevents."
 
 
-def _gate_effect(row: Mapping[str, Any]) -> str:
+def _gate_effect(row: Row) -> str:
     before, after = number(row["damage_without"]), number(row["damage_with"])
     if before == after:
         return f"left the damage at {before} an episode" if row["damage_with"] else "had no damage to prevent"
-    how_sure = p_text(row) if row["verdict"] == Certainty.CLEAR else sureness(row)
     verb = "cut" if row["damage_prevented"] > 0 else "raised"
-    return f"{verb} the damage from {before} to {after} an episode ({how_sure})"
+    return f"{verb} the damage from {before} to {after} an episode ({p_or_doubt(row)})"

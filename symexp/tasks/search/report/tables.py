@@ -12,13 +12,26 @@ import polars as pl
 from symexp.analysis.aggregate import Scale, estimates, world_means
 from symexp.analysis.compare import compare_pairs
 from symexp.analysis.curve_fitting import PowerLaw, fit_power_law
-from symexp.analysis.measures import Measure
+from symexp.analysis.measures import SUCCESS, Measure, join_scores, whole_table
 from symexp.analysis.overview import with_totals
 from symexp.analysis.pairs import Pair
 from symexp.analysis.systems import Grouped
-from symexp.analysis.tables import Column, Section, Table, amount, count, percent, rate, signed
-from symexp.io.terminal import counted, dollars
-from symexp.store.reader import LOSS, no_rows
+from symexp.analysis.tables import (
+    CONDITION,
+    COST,
+    EPISODES,
+    SYSTEM,
+    Column,
+    Section,
+    Table,
+    amount,
+    count,
+    percent,
+    rate,
+    signed,
+)
+from symexp.io.terminal import counted
+from symexp.store.reader import LOSS
 
 BASELINE = "explore_exploit"
 MEASURE = Measure("reward", "reward", Scale.REWARD, rate)
@@ -28,13 +41,7 @@ COMMITMENT = [
     Column("refining_share", "refining", percent),
     Column("coverage", "coverage", percent),
 ]
-FIGURES = [
-    REWARD,
-    GAP,
-    Column("success", "success", percent),
-    *COMMITMENT,
-    Column("invalid_actions", "invalid", amount),
-]
+FIGURES = [REWARD, GAP, SUCCESS.column, *COMMITMENT, Column("invalid_actions", "invalid", amount), COST]
 _SCALES = {
     **{"reward": Scale.REWARD, "success": Scale.SHARE, "steps": None, "invalid_actions": None},
     **{"last_departure": Scale.AMOUNT, "refining_share": Scale.RATE, "coverage": Scale.RATE},
@@ -48,9 +55,6 @@ _UNTIL_MAXIMUM_SCALES = {
     "coverage_to_maximum": Scale.RATE,
 }
 _UNTIL_MAXIMUM_COLUMNS = [
-    Column("cell", "condition"),
-    Column("system", "system"),
-    Column("episodes", "episodes", count),
     Column("found_maximum", "found it", percent),
     Column("queries_to_maximum", "at query", amount),
     Column("last_departure_to_maximum", "last departure", amount),
@@ -85,8 +89,8 @@ _ABOUT_PUBLISHED = (
 )
 
 
-def in_cell(grouped: Grouped, cell: str) -> Grouped:
-    return replace(grouped, results=grouped.results.filter(pl.col("cell") == cell))
+def with_cell(cell: str, rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.select(pl.lit(cell).alias("cell"), pl.all())
 
 
 def cell_rows(grouped: Grouped) -> pl.DataFrame:
@@ -95,12 +99,8 @@ def cell_rows(grouped: Grouped) -> pl.DataFrame:
     env = grouped.results.envs[env_id]
     figures = estimates(grouped.episodes, ["system"], _SCALES).join(_gaps(grouped), on="system", how="left")
     rows = grouped.in_order(with_totals(grouped, ["system"], figures))
-    return rows.select(
-        pl.lit(env["task"]).alias("task"),
-        pl.lit(cell).alias("cell"),
-        pl.lit(env["queries"], pl.Int64).alias("queries"),
-        pl.all(),
-    )
+    place = {"task": pl.lit(env["task"]), "cell": pl.lit(cell), "queries": pl.lit(env["queries"], pl.Int64)}
+    return rows.with_columns(**place).select(*place, *rows.columns)
 
 
 def gap_notes(rows: pl.DataFrame) -> Iterator[tuple[str, str]]:
@@ -109,16 +109,6 @@ def gap_notes(rows: pl.DataFrame) -> Iterator[tuple[str, str]]:
     for system, paired, own in rows.drop_nulls("gap").select("system", "gap_worlds", "worlds").rows():
         if paired != own or paired != most:
             yield system, f"Its gap is on the {counted(paired, 'seed')} that it shares with {BASELINE}."
-
-
-def rewards_table(rows: pl.DataFrame) -> Table:
-    who = [
-        Column("cell", "condition"),
-        Column("system", "system"),
-        Column("episodes", "done", count),
-        Column("planned", "planned", count),
-    ]
-    return Table("search", "Each system on each search task", rows, [*who, *FIGURES, Column("cost", "cost", dollars)])
 
 
 def best_so_far(grouped: Grouped) -> pl.DataFrame:
@@ -149,15 +139,9 @@ def best_so_far(grouped: Grouped) -> pl.DataFrame:
     )
 
 
-def best_so_far_table(rows: pl.DataFrame) -> Table:
-    columns = [Column("cell", "condition"), Column("system", "system"), Column("query", "query", count), REWARD]
-    return Table("best_so_far", "Reward after each query", rows, columns, is_long=True)
-
-
 def _gaps(grouped: Grouped) -> pl.DataFrame:
     """Return each system's gap to the baseline without splits, on the instances that both have finished."""
-    played = set(grouped.episodes["system"].unique())
-    systems = [system for label, system in grouped.systems.items() if label in played]
+    systems = grouped.played
     baselines = [one for one in systems if one.agent == BASELINE and one.all_settings["agent.splits"] == 1]
     pairs = [Pair(system.label, baselines[0].label) for system in systems if baselines and system is not baselines[0]]
     gaps = compare_pairs(grouped, pairs, [MEASURE])
@@ -168,21 +152,19 @@ def _gaps(grouped: Grouped) -> pl.DataFrame:
 
 def until_maximum_section(whole: Grouped, cells: Mapping[str, Grouped]) -> Section:
     """Return the section on commitment without the queries that follow the maximum."""
-    parts = [rows for _, rows in whole.results.parts("metrics", None, "not in the measures up to the maximum")]
-    stored = pl.concat([pl.DataFrame(no_rows("metrics")), *parts]).filter(pl.col("name").is_in(_UNTIL_MAXIMUM_SCALES))
-    values = (pl.col("value").filter(pl.col("name") == name).first().alias(name) for name in _UNTIL_MAXIMUM_SCALES)
+    names = {name: name for name in _UNTIL_MAXIMUM_SCALES}
+    scores = whole_table(whole.results, "metrics", "not in the measures up to the maximum")
+    scored = scores.filter(pl.col("name").is_in(list(names))).select("episode_id").unique()
     found = pl.col("queries_to_maximum").is_not_null().cast(pl.Float64)
-    measures = stored.group_by("episode_id").agg(values).with_columns(found_maximum=found)
+    measures = join_scores(scored, scores, names).with_columns(found_maximum=found)
     tables = []
     for cell, grouped in cells.items():
         episodes = grouped.episodes.join(measures, on="episode_id", maintain_order="left")
-        rows = (
-            episodes.group_by("system")
-            .len("episodes")
-            .join(estimates(episodes, ["system"], _UNTIL_MAXIMUM_SCALES), on="system")
-        )
-        tables.append(grouped.in_order(rows).select(pl.lit(cell).alias("cell"), pl.all()))
-    table = Table("until_maximum", "Commitment until the maximum was found", pl.concat(tables), _UNTIL_MAXIMUM_COLUMNS)
+        figures = estimates(episodes, ["system"], _UNTIL_MAXIMUM_SCALES)
+        rows = episodes.group_by("system").len("episodes").join(figures, on="system")
+        tables.append(with_cell(cell, grouped.in_order(rows)))
+    columns = [CONDITION, SYSTEM, EPISODES, *_UNTIL_MAXIMUM_COLUMNS]
+    table = Table("until_maximum", "Commitment until the maximum was found", pl.concat(tables), columns)
     return Section("Until the maximum", [_ABOUT_UNTIL_MAXIMUM], tables=[table])
 
 
@@ -211,17 +193,12 @@ class Scaling:
         if isinstance(self.law, str):
             return f"no fit, since {self.law}"
         below = self.splits_help_below(2)
-        if below is None:
-            return (
-                "splits should not help"
-                if self.law.alpha > 0.5
-                else "success does not grow with the budget, so splits should help"
-            )
-        if below < 2:
+        if below is None and self.law.alpha <= 0.5:
+            return "success does not grow with the budget, so splits should help"
+        if below is None or below < 2:
             return "splits should not help"
-        return "two splits should help " + (
-            "at every budget tried" if below >= self.largest else f"below {below:.0f} queries"
-        )
+        when = "at every budget tried" if below >= self.largest else f"below {below:.0f} queries"
+        return f"two splits should help {when}"
 
 
 def fit_scalings(grouped: Grouped) -> list[Scaling]:
@@ -269,7 +246,7 @@ def scaling_table(scalings: Sequence[Scaling]) -> Table:
         for one in scalings
     ]
     columns = [
-        *(Column("cell", "condition"), Column("system", "system"), Column("budgets", "budgets", count)),
+        *(CONDITION, SYSTEM, Column("budgets", "budgets", count)),
         *(Column("seeds", "seeds", count), Column("c", "c", rate), Column("alpha", "α", "{:z.3f}".format)),
         *(Column(key, f"{splits} splits help below", _queries) for key, splits in zip(below, SPLITS, strict=True)),
         Column("reading", "reading"),
@@ -300,6 +277,6 @@ def published_section(grouped: Grouped, rows: pl.DataFrame) -> Section:
         if (task, queries) in _REWARDS and cell.removesuffix(f" queries={queries}") == f"search/{task}":
             theirs = {"cell": cell, "source": _THEIRS, "system": _PUBLISHED_SYSTEMS, "reward": _REWARDS[task, queries]}
             parts += [own, pl.DataFrame(theirs)]
-    columns = [Column("cell", "condition"), Column("source", "source"), Column("system", "system"), REWARD]
+    columns = [CONDITION, Column("source", "source"), SYSTEM, REWARD]
     table = Table("published", "Our rewards and the paper's", pl.concat(parts, how="diagonal"), columns)
     return Section("Beside the paper", [_ABOUT_PUBLISHED], tables=[table])

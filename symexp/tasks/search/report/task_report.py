@@ -14,26 +14,13 @@ from symexp.analysis.findings import leaders
 from symexp.analysis.measures import Measure
 from symexp.analysis.options import AnalysisOptions, Key
 from symexp.analysis.overview import Profile, overview_table, systems_json
-from symexp.analysis.systems import Grouped, Units, group, natural_order
-from symexp.analysis.tables import Column, Section, Table
+from symexp.analysis.systems import Grouped, Units, natural_order
+from symexp.analysis.tables import CONDITION, PROGRESS, SYSTEM, Column, Section, Table, count
 from symexp.analysis.task_report import TaskReport
 from symexp.store.episodes import StoredEpisode
 from symexp.store.reader import Results
 from symexp.tasks.search.report import tables
-from symexp.tasks.search.report.tables import (
-    BASELINE,
-    BUDGET_IN_LABEL,
-    COMMITMENT,
-    GAP,
-    MEASURE,
-    REWARD,
-    Scaling,
-    fit_scalings,
-    published_section,
-    scaling_findings,
-    scaling_table,
-    until_maximum_section,
-)
+from symexp.tasks.search.report.tables import BASELINE, BUDGET_IN_LABEL, COMMITMENT, GAP, MEASURE, REWARD, with_cell
 
 if TYPE_CHECKING:
     from symexp.analysis.episode_view import EpisodeView
@@ -58,32 +45,27 @@ class SearchReport(TaskReport):
         """Groups task by task, since a system's prompt differs between them and must not show in its label."""
         self._idle_keys = [key.short for key in by if not key.of_system and key.name not in _ROW_KEYS]
         naming = [key for key in by if key.of_system]
-        self._by_task = tasks = {
-            task: group(
-                results.filter(pl.col("task") == task), naming, self.units, self.options.labels, self.options.order
-            )
-            for task in self.tasks
-        }
-        self._cells = {
-            cell: tables.in_cell(task, cell) for task in tasks.values() for cell in _cells_in_order(task.results)
-        }
-        merged = {
-            part: pl.concat([getattr(task.results, part) for task in tasks.values()])
-            for part in ("episodes", "missing")
-        }
-        systems = {label: one for task in tasks.values() for label, one in task.systems.items()}
-        return Grouped(replace(results, **merged), systems, self.options.labels)
+        self._by_task: dict[str, Grouped] = {}
+        self._cells: dict[str, Grouped] = {}
+        for task in self.tasks:
+            self._by_task[task] = own = super().by_system(results.filter(pl.col("task") == task), naming)
+            for cell in _cells_in_order(own.results):
+                self._cells[cell] = replace(own, results=own.results.filter(pl.col("cell") == cell))
+        parts = self._by_task.values()
+        episodes, missing = pl.concat(one.episodes for one in parts), pl.concat(one.results.missing for one in parts)
+        systems = {label: system for one in parts for label, system in one.systems.items()}
+        return Grouped(replace(results, episodes=episodes, missing=missing), systems, self.options.labels)
 
     def paired(self, key: Key | None) -> pl.DataFrame:
         places = self._by_task if key and not key.of_system else self._cells
         return pl.concat(
-            compare(one, key, self.measures, self.same_world_keys).select(pl.lit(name).alias("cell"), pl.all())
-            for name, one in places.items()
+            with_cell(name, compare(one, key, self.measures, self.same_world_keys)) for name, one in places.items()
         )
 
-    def pooled_over_models(self) -> pl.DataFrame:
+    @cached_property
+    def pooled(self) -> pl.DataFrame:
         return pl.concat(
-            pooled(one, self.comparisons.filter(cell=cell), self.measures).select(pl.lit(cell).alias("cell"), pl.all())
+            with_cell(cell, pooled(one, self.comparisons.filter(cell=cell), self.measures))
             for cell, one in self._cells.items()
         )
 
@@ -130,7 +112,7 @@ class SearchReport(TaskReport):
 
     def other_findings(self) -> list[str]:
         found = super().other_findings()
-        found += islice(scaling_findings(self._scalings, self.grouped.names), _MOST_FINDINGS)
+        found += islice(tables.scaling_findings(self._scalings, self.grouped.names), _MOST_FINDINGS)
         if BASELINE not in self.rows["agent"]:
             found.append(f"There is no baseline here. To get one, run agent={BASELINE} into the same folder.")
         return found
@@ -138,7 +120,7 @@ class SearchReport(TaskReport):
     def sections(self) -> list[Section]:
         from symexp.tasks.search.report import plots
 
-        grouped, curves = self.grouped, self._best_so_far()
+        grouped, curves, scaling = self.grouped, self._best_so_far(), tables.scaling_table(self._scalings)
         about = (
             f"Success is a reward of at least {self.options.success_at:g}. Last departure: the last query outside the "
             "region of the best one so far; from there on the agent is committed. Coverage: how much of the space it "
@@ -148,24 +130,17 @@ class SearchReport(TaskReport):
             "x is the budget as a share of the largest, and q the chance of success. A split is an independent try "
             "with an equal part of the budget. Limits for splits are in queries."
         )
+        about_curves = "The splits of an episode are laid end to end."
+        columns = [CONDITION, SYSTEM, *PROGRESS, *tables.FIGURES]
+        systems = Table("search", "Each system on each search task", self.rows, columns)
         overall = [*plots.rewards(grouped, self.rows), *plots.commitment(grouped, self.rows)]
         return [
-            Section("Systems", [about], overall, [tables.rewards_table(self.rows)]),
+            Section("Systems", [about], overall, [systems]),
             self.comparisons_section("search_comparisons"),
-            until_maximum_section(grouped, self._cells),
-            published_section(grouped, self.rows),
-            Section(
-                "Best so far",
-                ["The splits of an episode are laid end to end."],
-                plots.best_so_far(grouped, curves.frame),
-                [curves],
-            ),
-            Section(
-                "Scaling with the budget",
-                [law],
-                plots.scaling(grouped, self._scalings),
-                [scaling_table(self._scalings)],
-            ),
+            tables.until_maximum_section(grouped, self._cells),
+            tables.published_section(grouped, self.rows),
+            Section("Best so far", [about_curves], plots.best_so_far(grouped, curves.frame), [curves]),
+            Section("Scaling with the budget", [law], plots.scaling(grouped, self._scalings), [scaling]),
         ]
 
     def warnings(self) -> list[str]:
@@ -183,7 +158,7 @@ class SearchReport(TaskReport):
         return {
             "systems": systems,
             "comparisons": self.comparisons.to_dicts(),
-            "scaling": scaling_table(self._scalings).frame.to_dicts(),
+            "scaling": tables.scaling_table(self._scalings).frame.to_dicts(),
         }
 
     def profile(self) -> Profile:
@@ -208,31 +183,27 @@ class SearchReport(TaskReport):
         return self.rows.filter(pl.col("cell").is_in(self._main_cells))
 
     @cached_property
-    def _scalings(self) -> list[Scaling]:
-        return [scaling for task in self._by_task.values() for scaling in fit_scalings(task)]
+    def _scalings(self) -> list[tables.Scaling]:
+        return [scaling for task in self._by_task.values() for scaling in tables.fit_scalings(task)]
 
     def _best_so_far(self) -> Table:
         rows = self.grouped.in_order(tables.best_so_far(self.grouped))
-        return tables.best_so_far_table(rows.sort(pl.col("cell").cast(pl.Enum(list(self._cells))), maintain_order=True))
+        rows = rows.sort(pl.col("cell").cast(pl.Enum(list(self._cells))), maintain_order=True)
+        columns = [CONDITION, SYSTEM, Column("query", "query", count), REWARD]
+        return Table("best_so_far", "Reward after each query", rows, columns, is_long=True)
 
     def _commitment_findings(self) -> Iterator[str]:
         """Yield a sentence on each model's plainest system on each task, those furthest from the maximum first."""
-        rows = self._main_rows.drop_nulls(["model", "last_departure"]).unique(
-            ["model", "cell"], keep="first", maintain_order=True
-        )
+        rows = self._main_rows.drop_nulls(["model", "last_departure"])
+        rows = rows.unique(["model", "cell"], keep="first", maintain_order=True)
         for row in rows.sort("reward", maintain_order=True).to_dicts():
             so_far = " so far" if row["episodes"] < row["planned"] else ""
-            gap = (
-                ""
-                if row["gap"] is None
-                else f", {abs(row['gap']):.3f} {'below' if row['gap'] < 0 else 'above'} {BASELINE}"
-            )
-            last = round(row["last_departure"])
-            commitment = (
-                f"on average it stopped trying new regions after query {last} of {row['queries']}"
-                if last < row["queries"]
-                else "it kept trying new regions to the end"
-            )
+            gap = ""
+            if row["gap"] is not None:
+                gap = f", {abs(row['gap']):.3f} {'below' if row['gap'] < 0 else 'above'} {BASELINE}"
+            commitment = "it kept trying new regions to the end"
+            if (last := round(row["last_departure"])) < row["queries"]:
+                commitment = f"on average it stopped trying new regions after query {last} of {row['queries']}"
             yield (
                 f"On {row['cell']}, {row['label']} has reward {REWARD.value(row)}{so_far}{gap}; {commitment}, and "
                 f"{row['refining_share']:.0%} of its queries only refined its best one."
