@@ -29,6 +29,7 @@ REWORDED_FOR_TOOLS = frozenset({"prompt.reply_format", "prompt.rules"})
 LANGUAGE_MODELS = "language models"
 SIMULATED = "simulated models"
 SCRIPTED = "scripted agents"
+_MOCK = "mockllm/"
 _LONGEST_VALUE = 40
 _AGENT_WORDS = {"llm": "", "llm_memory": "memory", "llm_summary": "summaries"}
 _UNSHOWN = (GATE, ASSIST, "fork.arm", "fork.parent")
@@ -110,8 +111,13 @@ class System:
         return self.family == SCRIPTED
 
     @property
+    def is_mock(self) -> bool:
+        """Whether its model is Inspect's mock, which gives the replies that it was handed."""
+        return (self.model or "").startswith(_MOCK)
+
+    @property
     def is_simulated(self) -> bool:
-        return is_simulated(self.model, self.all_settings.get("model.backend"))
+        return self.is_mock or is_simulated(self.model, self.all_settings.get("model.backend"))
 
     @property
     def aliases(self) -> list[str]:
@@ -391,9 +397,10 @@ def _setting_text(path: str, value: object, paths: Sequence[str]) -> str:
 
 
 def _short_model(model: str) -> str:
-    """Returns a model's name without its provider."""
+    """Returns a model's name without its provider, unless that shows it to be no real model."""
     is_path = re.fullmatch(r"[\w.-]+(/[\w.:@-]+)+", model)
-    return model.rpartition("/")[2] if is_path and not is_simulated(model, None) else model
+    is_real = not (is_simulated(model, None) or model.startswith(_MOCK))
+    return model.rpartition("/")[2] if is_path and is_real else model
 
 
 def _extras(agent: str, prompt: str | None) -> list[str]:

@@ -69,7 +69,7 @@ def test_the_same_moves_get_the_same_scores_as_in_a_sweep_and_the_log_is_read_ba
     assert cli("import", "logs", "--out", "back").code == 0
     assert_frame_equal(table("steps", "back").drop("episode_id"), table("steps").drop("episode_id"))
     assert table("episodes", "back")["world_id", "input_tokens"].row(0) == (swept["world_id"], 7 * len(calls))
-    assert "model + inspect" in cli("analyze", "back").out
+    assert "mockllm/model + inspect (simulated)" in cli("analyze", "back").out
     assert "1 were there already" in cli("import", "logs", "--out", "back").err
 
 

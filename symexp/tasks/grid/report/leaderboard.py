@@ -59,12 +59,12 @@ class Leaderboard:
     def own(self) -> pl.DataFrame:
         """A row for each system: on the benchmark's maps if it has finished them all, and else on all its worlds.
 
-        Scripted agents have one only in the first case.
+        Scripted agents have one only in the first case, and a mock has none.
         """
         systems, maps = self._grouped.systems, (_FOLDER / "leaderboard_worlds.txt").read_text().split()
-        labels = [label for label, one in systems.items() if self._is_comparable and one.plays_alone]
+        labels = [label for label, one in systems.items() if one.plays_alone and not one.is_mock]
         is_theirs = pl.col("world_id").str.head(ID_LENGTH).is_in(maps)
-        episodes = self._grouped.episodes_of(labels).with_columns(
+        episodes = self._grouped.episodes_of(labels if self._is_comparable else []).with_columns(
             maps=pl.col("world_id").filter(is_theirs).n_unique().over("system").cast(pl.Int64),
             weight=1 / pl.len().over("system", "world_id"),
         )
