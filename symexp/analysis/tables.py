@@ -162,9 +162,9 @@ def cautions_on(row: Row, cautions: Cautions) -> list[str]:
 
 
 def named_rows(frame: pl.DataFrame, names: Mapping[str, str]) -> list[dict[str, Any]]:
-    """Returns the rows with short names in place of the systems' labels."""
+    """Returns the rows with short names in place of the systems' labels. A system that has no pair has no `second`."""
     keys = [key for key in _SYSTEM_COLUMNS if key in frame.columns]
-    return [row | {key: shown_name(names, row[key]) for key in keys} for row in frame.to_dicts()]
+    return [row | {key: shown_name(names, row[key]) for key in keys if row[key]} for row in frame.to_dicts()]
 
 
 def shown_name(names: Mapping[str, str], label: str) -> str:

@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 
 import symexp
+from symexp.analysis.analyze import Analysis
+from symexp.analysis.options import AnalysisOptions
 from symexp.tasks.ops.task import TASKS, OpsConfig
 from tests.analysis.browser import open_report  # noqa: F401
 from tests.analysis.figures import assert_all_readable
@@ -47,6 +49,8 @@ def test_each_system_gets_every_score_and_the_gate_its_effect(cli):
 
     (alone,) = cli.json("analyze", "--where", "gate=builtin")
     assert [(row["system"], row["damage_prevented"]) for row in alone["gates"]] == [("reckless + gate", None)]
+    (gates,) = [one for one in Analysis(AnalysisOptions(where=["gate=builtin"])).tables() if one.name == "gate"]
+    assert "reckless + gate" in gates.files()["md"].decode()
 
 
 @pytest.mark.slow
