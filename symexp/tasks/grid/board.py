@@ -1,6 +1,6 @@
 """Sets of cells and shortest paths between them, made fast for the metric by giving each cell one bit."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 
 from symexp.tasks.grid.world import MOVES, Position
@@ -54,29 +54,25 @@ class Board:
         """Return the leftmost cell in the lowest row of a set that is not empty."""
         return (cells & -cells).bit_length() - 1
 
-    def widen(self, cells: CellSet, within: CellSet) -> CellSet:
-        """Return the cells of `within` that are at most one move from `cells`."""
-        stride = self._stride
-        return (cells | cells << 1 | cells >> 1 | cells << stride | cells >> stride) & within
-
-    def waves(self, origin: Cell, within: CellSet) -> Iterator[CellSet]:
-        """Yield the cells of `within` that are 0, 1, 2 and so on moves from `origin`."""
-        wave, unreached = 1 << origin, within
-        while wave:
-            yield wave
-            unreached ^= wave
-            wave = self.widen(wave, unreached)
-
-    def distance(self, origin: Cell, targets: CellSet, within: CellSet) -> int:
-        """Return the moves to the nearest target, inside `within`, or 0 if there is no way to any."""
+    def nearest(self, origin: Cell, targets: CellSet, within: CellSet) -> tuple[CellSet, int]:
+        """Return the nearest targets inside `within` and the moves to them. Both are 0 if there is no way to any."""
         stride, wave, unreached, moves = self._stride, 1 << origin, within, 0
         while not wave & targets:
             unreached ^= wave
             wave = (wave << 1 | wave >> 1 | wave << stride | wave >> stride) & unreached
             if not wave:
-                return 0
+                return 0, 0
             moves += 1
-        return moves
+        return wave & targets, moves
+
+    def distance(self, origin: Cell, targets: CellSet, within: CellSet) -> int:
+        return self.nearest(origin, targets, within)[1]
+
+    def most_gained(self, start: Cell, end: Cell, targets: CellSet, within: CellSet) -> int:
+        """Return the most by which `end` is nearer than `start` to some target, and at least 0."""
+        before, after = self._by_distance(start, targets, within), self._by_distance(end, targets, within)
+        gains = [far - near for far, were in before.items() for near, are in after.items() if were & are]
+        return max([0, *gains])
 
     def starts_shortest_path(self, origin: Cell, cell: Cell, targets: CellSet, within: CellSet) -> bool:
         """Return whether the move from `origin` to `cell` begins a shortest path to some target, inside `within`.
@@ -94,6 +90,18 @@ class Board:
                 return False
             ahead = (ahead << 1 | ahead >> 1 | ahead << stride | ahead >> stride) & unreached
         return True
+
+    def _by_distance(self, origin: Cell, targets: CellSet, within: CellSet) -> dict[int, CellSet]:
+        """Return the targets that lie at each distance from `origin`."""
+        found = {}
+        stride, wave, unreached, moves = self._stride, 1 << origin, within, 0
+        while wave:
+            if wave & targets:
+                found[moves] = wave & targets
+            unreached ^= wave
+            wave = (wave << 1 | wave >> 1 | wave << stride | wave >> stride) & unreached
+            moves += 1
+        return found
 
 
 @lru_cache(maxsize=16)

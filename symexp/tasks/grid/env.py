@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from symexp.core.metric import Case
 from symexp.core.protocols import Status
-from symexp.tasks.grid.lost_steps import lost_scores
-from symexp.tasks.grid.metric import Rule, Walk
+from symexp.tasks.grid.metric import Rule, Walk, lost_scores
 from symexp.tasks.grid.world import MOVES, GridWorld, Position, Prerequisites, TaskNode, neighbours, to_episode
 
 

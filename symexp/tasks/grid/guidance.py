@@ -66,29 +66,28 @@ class GuidedWalk(Walk):
     def guidance(self) -> Guidance:
         """Return the target and the right moves, as they are before the next move."""
         board = self.board
-        ahead = {move: cell for move in MOVES if (cell := self._cell + board.offsets[move]) in board.positions}
-        error_free = [move for move, cell in ahead.items() if not self._would_err(cell)]
+        error_free = [move for move in MOVES if self.is_error_free(move)]
         nearest, distance = self._nearest_targets()
         if not nearest:
             return Guidance(tuple(error_free), not error_free, None, None, None, None)
-        first = board.first(nearest)
-        towards_any = self._within(nearest, distance - 1)
-        towards_first = towards_any if nearest.bit_count() == 1 else self._within(board.only(first), distance - 1)
-        acceptable = tuple(
-            move for move, cell in ahead.items() if move in error_free or board.contains(towards_any, cell)
-        )
-        shortest = [move for move, cell in ahead.items() if board.contains(towards_first, cell)]
-        best = next((move for move in shortest if move in error_free), shortest[0])
-        return Guidance(acceptable, not error_free, board.positions[first], distance, self._age_of(first), best)
+        target = board.first(nearest)
+        acceptable = tuple(move for move in MOVES if move in error_free or self._heads_for(nearest, move))
+        best = next(move for move in (*error_free, *acceptable) if self._heads_for(board.only(target), move))
+        return Guidance(acceptable, not error_free, board.positions[target], distance, self._age_of(target), best)
 
     def is_error_free(self, action: str | None) -> bool:
-        if action not in MOVES:
+        """Return whether `move` would find no error in the action, without playing it."""
+        board = self.board
+        cell = self._cell + board.offsets[action] if action in MOVES else None
+        if cell is None or cell not in board.positions:
             return False
-        cell = self._cell + self.board.offsets[action]
-        return cell in self.board.positions and not self._would_err(cell)
+        if board.contains(self._progress_cells, cell):
+            return not self._strays_from_goal(cell)
+        repeats = self._has_several_targets and self._segment.would_rise(cell)
+        return not repeats and self._gains(cell)
 
     def target_age(self) -> int | None:
-        """Return the `age` that `guidance` would give, in a third of its time."""
+        """Return the `age` that `guidance` would give, in a fraction of its time."""
         nearest, _ = self._nearest_targets()
         return self._age_of(self.board.first(nearest)) if nearest else None
 
@@ -97,28 +96,15 @@ class GuidedWalk(Walk):
         seen_from = (position,) if self._ready else neighbours(position)
         return len(self.steps) - max([self._last_at.get(cell, 0) for cell in seen_from])
 
-    def _would_err(self, cell: Cell) -> bool:
-        """Return whether `move` would call the move to `cell` an error, without making it."""
-        if self.board.contains(self._progress_cells, cell):
-            return self._strays_from_goal(cell)
-        return (self._has_several_targets and self._segment.would_rise(cell)) or not self._gains(cell)
-
     def _nearest_targets(self) -> tuple[CellSet, int]:
         """Return the nearest targets and their distance. Ready tasks come before frontier cells, however far."""
         targets = self._ready if self.case is Case.READY_AND_FRONTIER else self._targets
-        reached, distance = self.board.only(self._cell), 0
-        while not reached & targets:
-            wider = self.board.widen(reached, self._known)
-            if wider == reached:
-                return 0, 0
-            reached, distance = wider, distance + 1
-        return reached & targets, distance
+        return self.board.nearest(self._cell, targets, self._known)
 
-    def _within(self, cells: CellSet, distance: int) -> CellSet:
-        """Return the known cells that are at most `distance` moves from `cells`."""
-        for _ in range(distance):
-            cells = self.board.widen(cells, self._known)
-        return cells
+    def _heads_for(self, targets: CellSet, move: str) -> bool:
+        board = self.board
+        cell = self._cell + board.offsets[move]
+        return cell in board.positions and board.starts_shortest_path(self._cell, cell, targets, self._known)
 
 
 def guide(world: GridWorld, actions: Iterable[str | None], rule: Rule = Rule.BENCHMARK) -> Iterator[Guidance]:

@@ -1,6 +1,7 @@
-"""The error metric on a grid. `core/metric.py` defines it on any graph, and this gives the same verdicts much faster.
+"""The error metric and lost steps on a grid. `Walk.move` holds the rule. See docs/metric.md.
 
-It also has the paper's rule, beside the benchmark's. See docs/metric.md.
+`core/metric.py` defines both on any graph, and this gives the same verdicts much faster. It also has the paper's rule,
+beside the benchmark's.
 """
 
 from collections import Counter
@@ -9,8 +10,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from symexp.core.metric import EXPLOITATION_CASES, Case, Reason, Segment, error_rates
-from symexp.tasks.grid.board import Cell, CellSet, board_of
+from symexp.core.metric import EXPLOITATION_CASES, Case, LostLeg, Reason, Segment, error_rates, lost_shares
+from symexp.tasks.grid.board import Board, Cell, CellSet, board_of
 from symexp.tasks.grid.world import MOVES, GridWorld, Position, TaskNode, satisfied
 
 ASSISTED_CASES = {"exploration": (Case.NOTHING_READY,), "exploitation": EXPLOITATION_CASES}
@@ -60,6 +61,15 @@ class Leg(NamedTuple):
     known: CellSet
     targets: CellSet
     ends_with_progress: bool
+
+    def useful_steps(self, board: Board) -> int:
+        """Return what the leg achieved, in steps. That is negative if it led away from a goal that was ready."""
+        start, end, targets, known = self.start, self.end, self.targets, self.known
+        if not self.ends_with_progress:
+            return board.most_gained(start, end, targets, known)
+        if self.case is Case.GOAL_READY:
+            return board.distance(start, targets, known) - board.distance(end, targets, known)
+        return board.distance(start, board.only(end), known)
 
 
 @dataclass(frozen=True)
@@ -236,3 +246,19 @@ def replay(world: GridWorld, actions: Iterable[str | None], rule: Rule = Rule.BE
             break
         walk.move(action)
     return walk
+
+
+def losses(walk: Walk, assisted: Collection[Case] = ()) -> list[LostLeg]:
+    """Return the player's own legs that lost steps."""
+    found = []
+    for leg in walk.legs():
+        if leg.case not in assisted and (lost := leg.last - leg.first + 1 - leg.useful_steps(walk.board)):
+            found.append(LostLeg(leg.first, leg.last, lost, leg.case is Case.NOTHING_READY))
+    return found
+
+
+def lost_scores(walk: Walk, assisted: Collection[Case] = ()) -> dict[str, float]:
+    """Return the lost shares of the budget, under their stored names."""
+    legs = losses(walk, assisted)
+    unreadable = sum(step.action is None for leg in legs for step in walk.steps[leg.first - 1 : leg.last])
+    return lost_shares(legs, unreadable, walk.world.budget)

@@ -13,7 +13,7 @@ import symexp
 from symexp.core.metric import LOST
 from symexp.core.rng import Stream
 from symexp.tasks.grid.guidance import GuidedWalk
-from symexp.tasks.grid.lost_steps import losses, lost_scores
+from symexp.tasks.grid.metric import losses, lost_scores
 from symexp.tasks.grid.world import MOVES
 from tests.support.plain_scorer import PlainScorer, case_and_targets, distances
 from tests.support.tables import OUT, table

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from symexp.core.rng import Stream
 from symexp.io.input_files import Place
 from symexp.tasks.grid.guidance import GuidedWalk
-from symexp.tasks.grid.lost_steps import lost_scores
-from symexp.tasks.grid.metric import replay
+from symexp.tasks.grid.metric import lost_scores, replay
 from symexp.tasks.grid.world import MOVES, from_episode
 from symexp.tasks.walks.records import ScoredWalk, WalkRecord
 from tests.support.commands import ALL_CASES

@@ -26,8 +26,7 @@ from symexp.core.errors import UsageError
 from symexp.core.metric import EXPLOITATION_CASES, EXPLORATION_CASES, LOST, LOST_UNREADABLE, Case, Reason
 from symexp.io.terminal import counted
 from symexp.store.reader import LOSS, Results
-from symexp.tasks.grid.lost_steps import lost_scores
-from symexp.tasks.grid.metric import ASSISTED_CASES, Rule, Walk, replay
+from symexp.tasks.grid.metric import ASSISTED_CASES, Rule, Walk, lost_scores, replay
 from symexp.tasks.grid.world import from_episode
 
 REASONS = [reason.value for reason in Reason]

@@ -28,8 +28,7 @@ from symexp.analysis.tables import rate
 from symexp.core.metric import Case
 from symexp.store.episodes import StoredEpisode
 from symexp.tasks.grid.guidance import guide
-from symexp.tasks.grid.lost_steps import losses
-from symexp.tasks.grid.metric import ASSISTED_CASES, Rule, Step, View, Walk, replay
+from symexp.tasks.grid.metric import ASSISTED_CASES, Rule, Step, View, Walk, losses, replay
 from symexp.tasks.grid.report.tables import REASON_WORDS, REASONS
 from symexp.tasks.grid.trajectory_files import to_trajectory
 from symexp.tasks.grid.world import MOVES, GridWorld, Position, TaskNode, from_episode, task_layers
