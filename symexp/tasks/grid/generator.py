@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from functools import lru_cache
 from itertools import filterfalse, pairwise, product
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -103,37 +103,27 @@ class Knobs(Settings):
 
 def generate(knobs: Knobs, alpha: float, seed: int, origin: Mapping[str, object], exploit_only: bool) -> GridWorld:
     """Return the world that these knobs and this seed give."""
+    rng = Stream("layout", knobs.tasks, knobs.density, seed)
+    width, height, (start, *places) = _draw_places(knobs, rng)
+    open_cells = _draw_corridors(start, places, width, height, knobs, rng)
     # The graph's stream knows nothing of the map, so a seed has one graph at every exploration level.
-    nodes = _draw_graph(knobs, Stream("graph", knobs.tasks, seed))
-    layout = _draw_layout(knobs, Stream("layout", knobs.tasks, knobs.density, seed))
-    tasks = tuple(
-        TaskNode(node.id, node.name, position, node.prerequisites, node.depth)
-        for node, position in zip(nodes, layout.task_positions, strict=True)
-    )
-    budget = budget_for(alpha, len(layout.open_cells))
-    return GridWorld(
-        layout.width, layout.height, layout.open_cells, layout.start, tasks, GOAL_ID, budget, origin, exploit_only
-    )
+    tasks = _draw_tasks(places, knobs, Stream("graph", knobs.tasks, seed))
+    budget = budget_for(alpha, len(open_cells))
+    return GridWorld(width, height, open_cells, start, tasks, GOAL_ID, budget, origin, exploit_only)
 
 
-class GraphNode(NamedTuple):
-    id: str
-    name: str
-    prerequisites: Prerequisites
-    depth: int
-
-
-def _draw_graph(knobs: Knobs, rng: Stream) -> list[GraphNode]:
-    """Return a layered task graph, with the goal below its deepest layer."""
+def _draw_tasks(places: list[Position], knobs: Knobs, rng: Stream) -> tuple[TaskNode, ...]:
+    """Return a layered task graph on these places, with the goal below its deepest layer."""
     depths = _draw_depths(knobs, rng)
     prerequisites = {task: _draw_groups(depth, depths, knobs, rng) for task, depth in depths.items()}
     needed = {member for groups in prerequisites.values() for group in groups for member in group}
     deepest = sorted(rng.shuffled(depths), key=lambda task: -depths[task])[: rng.between(*knobs.goal_arity)]
     prerequisites[GOAL_ID] = (tuple(sorted({*deepest, *(depths.keys() - needed)})),)
     depths[GOAL_ID] = max(depths.values()) + 1
-    names = draw_names(len(depths), rng)
-    return sorted(
-        GraphNode(task, name, prerequisites[task], depths[task]) for task, name in zip(depths, names, strict=True)
+    names = dict(zip(depths, draw_names(len(depths), rng), strict=True))
+    return tuple(
+        TaskNode(task, names[task], place, prerequisites[task], depths[task])
+        for task, place in zip(sorted(depths), places, strict=True)
     )
 
 
@@ -182,17 +172,10 @@ def draw_names(count: int, rng: Stream) -> list[str]:
     return list(names)
 
 
-class Layout(NamedTuple):
-    width: int
-    height: int
-    open_cells: frozenset[Position]
-    start: Position
-    task_positions: list[Position]
-
-
-def _draw_layout(knobs: Knobs, rng: Stream) -> Layout:
-    """Return a map: places for the start and the tasks, joined by corridors."""
-    width, height, (start, *places) = _draw_places(knobs, rng)
+def _draw_corridors(
+    start: Position, places: list[Position], width: int, height: int, knobs: Knobs, rng: Stream
+) -> frozenset[Position]:
+    """Return the open cells: a closed tour of the tasks' places, and a way from the start to the nearest."""
     tour = rng.shuffled(places)
     nearest = min(tour, key=lambda place: abs(place[0] - start[0]) + abs(place[1] - start[1]))
     open_cells: set[Position] = set()
@@ -200,7 +183,7 @@ def _draw_layout(knobs: Knobs, rng: Stream) -> Layout:
     for origin, target in [*pairwise([*tour, tour[0]]), (start, nearest)]:
         leg = _draw_staircase(origin, target, set(leg), rng)
         open_cells.update(_thicken(leg, rng.between(*knobs.corridor_width), width, height))
-    return Layout(width, height, frozenset(open_cells), start, places)
+    return frozenset(open_cells)
 
 
 def _draw_places(knobs: Knobs, rng: Stream) -> tuple[int, int, list[Position]]:

@@ -48,8 +48,18 @@ class Knowledge:
         if task is None or self.tasks.get(position) == task:
             return is_new
         self.tasks[position] = task
-        self._update_tasks()
+        self.update_tasks()
         return True
+
+    def update_tasks(self, also_active: Iterable[str] = ()) -> None:
+        """Work out from `tasks` which are active and which are ready."""
+        self.active = {task.name for task in self.tasks.values() if task.active}
+        self.active.update(also_active)
+        self.ready = {
+            task.name: place
+            for place, task in self.tasks.items()
+            if task.name not in self.active and satisfied(task.prerequisites, self.active)
+        }
 
     def readied_by(self, name: str) -> int:
         """Return how many discovered tasks would become ready if this one were activated."""
@@ -76,15 +86,7 @@ class Knowledge:
         self.visited = set(chart.open_cells)
         self.walls = {near for cell in chart.open_cells for near in neighbours(cell)} - chart.open_cells
         self.tasks = dict(chart.tasks)
-        self._update_tasks()
-
-    def _update_tasks(self) -> None:
-        self.active = {task.name for task in self.tasks.values() if task.active}
-        self.ready = {
-            task.name: place
-            for place, task in self.tasks.items()
-            if not task.active and satisfied(task.prerequisites, self.active)
-        }
+        self.update_tasks()
 
 
 class Routes:

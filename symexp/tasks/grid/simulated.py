@@ -137,13 +137,7 @@ def _learn_summary(known: Knowledge, text: str) -> None:
         known.frontier = set(_places(frontier))
     known.frontier -= known.visited
     known.tasks |= _tasks(text)
-    known.active = {task.name for task in known.tasks.values() if task.active}
-    known.active.update(_names(_line("Activated", text) or "none"))
-    known.ready = {
-        task.name: cell
-        for cell, task in known.tasks.items()
-        if task.name not in known.active and any(map(known.active.issuperset, task.prerequisites))
-    }
+    known.update_tasks(also_active=_names(_line("Activated", text) or "none"))
 
 
 def _tasks(text: str) -> dict[Position, Sighting]:

@@ -14,9 +14,9 @@ from symexp.core.rng import Stream
 from symexp.core.settings import Settings, condition_label, refuse_unknown
 from symexp.tasks.search.dialogue import SearchDialogue
 from symexp.tasks.search.env import SearchEnv
-from symexp.tasks.search.puzzles import HIGH, LOW, Branch, Bump, Hill, MaxSat, Tree, branch_values
+from symexp.tasks.search.puzzles import HIGH, LOW, Branch, Bump, Hill, MaxSat, Puzzle, Tree, branch_values
 
-_PUZZLES: dict[str, type[Hill | Tree | MaxSat]] = {"hill": Hill, "tree": Tree, "maxsat": MaxSat}
+_PUZZLES: dict[str, type[Puzzle]] = {"hill": Hill, "tree": Tree, "maxsat": MaxSat}
 
 GENERATOR_VERSION = 1
 """Part of every episode id. Raise it with any change to the instance that a seed gives."""
@@ -52,7 +52,7 @@ class SearchInstance:
     """A puzzle and its budget, as a sweep handles them."""
 
     task: str
-    puzzle: Hill | Tree | MaxSat
+    puzzle: Puzzle
     budget: int
 
     @classmethod
@@ -74,7 +74,7 @@ class SearchInstance:
 class Family(Settings):
     """The settings from which one task's instances are drawn."""
 
-    def draw(self, seed: int) -> Hill | Tree | MaxSat:
+    def draw(self, seed: int) -> Puzzle:
         raise NotImplementedError
 
     @property

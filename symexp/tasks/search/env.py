@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 
 from symexp.core.protocols import Status
-from symexp.tasks.search.puzzles import Answer, HillBrief, InvalidQuery, Puzzle, Query, SearchObservation
+from symexp.tasks.search.puzzles import Answer, Hill, InvalidQuery, Puzzle, Query, SearchObservation
 
 SILENT_RETRIES = 20
 EXPLAINED_RETRIES = 5
@@ -98,7 +98,7 @@ def commitment(puzzle: Puzzle, splits: Sequence[Sequence[Answer]]) -> dict[str, 
 def until_maximum(puzzle: Puzzle, splits: Sequence[Sequence[Answer]]) -> dict[str, float | None]:
     """Return the measures of commitment without the filler that came after a split had found the maximum."""
     # No query hits the very top of a hill.
-    enough = puzzle.maximum * (_NEAR_THE_TOP if isinstance(puzzle.brief, HillBrief) else 1)
+    enough = puzzle.maximum * (_NEAR_THE_TOP if isinstance(puzzle, Hill) else 1)
     found = [next((t for t, answer in enumerate(run, 1) if answer.value >= enough), None) for run in splits]
     measures = commitment(puzzle, [run[:t] for run, t in zip(splits, found, strict=True)])
     first = min(filter(None, found), default=None)

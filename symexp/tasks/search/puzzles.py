@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 Query = float | int | str
 """A place on the hill, a node of the tree, or a string of bits."""
@@ -65,28 +65,6 @@ class SearchObservation(NamedTuple):
     """Invalid tries at the query that is due."""
     problem: str | None
     """Why the last try was invalid. None while retries are silent."""
-
-
-class Puzzle(Protocol):
-    """What each search task provides."""
-
-    @property
-    def brief(self) -> Brief: ...
-
-    @property
-    def maximum(self) -> float: ...
-
-    @property
-    def spec(self) -> Mapping[str, object]: ...
-
-    def ask(self, query: object, asked: Set[Any]) -> Answer:
-        """Return the answer to a query, given those already asked, or raise `InvalidQuery`."""
-
-    def same_region(self, one: Any, other: Any) -> bool:
-        """Return whether two queries are so near that one only refines the other."""
-
-    def coverage(self, queries: Sequence[Any]) -> float:
-        """Return the share of the space that these queries have tried."""
 
 
 def as_number(query: object) -> float | None:
@@ -302,6 +280,15 @@ class MaxSat:
     def _masks(self) -> list[int]:
         last = len(self.planted) - 1
         return [sum(1 << (last - variable) for variable in clause) for clause in (self.gold, *self.others)]
+
+
+Puzzle = Hill | Tree | MaxSat
+"""Each has a `brief`, a `maximum` and a `spec`, and three methods:
+
+- `ask` returns the answer to a query, given those already asked, or raises `InvalidQuery`.
+- `same_region` returns whether two queries are so near that one only refines the other.
+- `coverage` returns the share of the space that some queries have tried.
+"""
 
 
 def _as_bits(query: object) -> str:
