@@ -3,7 +3,8 @@
 from hypothesis import strategies as st
 
 from symexp.tasks.grid.config import GridConfig
-from symexp.tasks.grid.world import GridWorld, TaskNode, reachable
+from symexp.tasks.grid.knowledge import Routes
+from symexp.tasks.grid.world import GridWorld, TaskNode
 
 LETTERS = {"U": "up", "D": "down", "L": "left", "R": "right", "?": None}
 NINE_CELLS = [(exploration, dag) for exploration in ("low", "medium", "high") for dag in ("easy", "medium", "hard")]
@@ -37,7 +38,7 @@ def random_worlds(draw):
     cells = [(x, y) for x in range(width) for y in range(height)]
     start = draw(st.sampled_from(cells))
     walls = draw(st.sets(st.sampled_from(cells), max_size=len(cells) // 3))
-    open_cells = sorted(reachable(start, set(cells) - walls))
+    open_cells = sorted(Routes(start, set(cells) - walls, set()).distances())
     places = draw(st.permutations(open_cells))[: draw(st.integers(2, 6))]
     tasks = []
     for number, place in enumerate(places):

@@ -256,7 +256,8 @@ class MapFileConfig(BaseGridConfig):
             world = replace(world, budget=budget_for(self.alpha, len(world.open_cells)))
         if self.coded and not self.map.coded:
             codes = draw_names(len(world.tasks), Stream("names", world.graph_id))
-            world = replace(world, tasks=tuple(map(lambda task, code: replace(task, name=code), world.tasks, codes)))
+            tasks = tuple(replace(task, name=code) for task, code in zip(world.tasks, codes, strict=True))
+            world = replace(world, tasks=tasks)
         return GridInstance(replace(world, origin=origin, exploit_only=self.exploit_only))
 
     @property
@@ -278,11 +279,13 @@ def _chosen_maps(path: str, settings: _FileSettings) -> list[Map]:
         return in_split and (settings.ids is None or any(matches(map_id, pattern) for pattern in settings.ids))
 
     maps = read_maps(path, wanted)
-    for split in (split for split in settings.split or () if split not in splits.values()):
-        there = ", ".join(sorted({name for name in splits.values() if name})) or "none"
-        raise UsageError(f"{path} has no split called {split}. Its splits are: {there}.")
-    for pattern in (pattern for pattern in settings.ids or () if not any(matches(one, pattern) for one in splits)):
-        raise UsageError(f"{path} has no map {pattern}. Its ids begin: {', '.join(list(splits)[:_MOST_SHOWN])}.")
+    for split in settings.split or ():
+        if split not in splits.values():
+            there = ", ".join(sorted({name for name in splits.values() if name})) or "none"
+            raise UsageError(f"{path} has no split called {split}. Its splits are: {there}.")
+    for pattern in settings.ids or ():
+        if not any(matches(map_id, pattern) for map_id in splits):
+            raise UsageError(f"{path} has no map {pattern}. Its ids begin: {', '.join(list(splits)[:_MOST_SHOWN])}.")
     if not maps:
         raise UsageError(f"{path} has no map that fits env.split and env.ids. Widen or remove them.")
     return maps

@@ -6,16 +6,19 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from graphlib import CycleError
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import Field
 
 from symexp.core.errors import UsageError, suggest
 from symexp.core.settings import BUILT_IN
-from symexp.io.input_files import MIB, Place, brief, json_records, looks_like_json, read_text
+from symexp.io.input_files import Place, brief, json_records, looks_like_json, read_text
 from symexp.io.input_shapes import Shape
-from symexp.io.input_yaml import load_yaml
+from symexp.tasks.grid.drawing import drawn_episode
+from symexp.tasks.grid.knowledge import Routes
 from symexp.tasks.grid.world import (
     DEFAULT_ALPHA,
     MOST_ALPHA,
@@ -24,8 +27,7 @@ from symexp.tasks.grid.world import (
     budget_for,
     format_position,
     from_episode,
-    reachable,
-    task_graph,
+    task_layers,
     to_episode,
 )
 
@@ -41,9 +43,6 @@ MOST_TASKS = 1_000
 _LONGEST_NAME = 80
 _MOST_SUGGESTED = 30
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
-
-_MOST_DRAWING_BYTES = MIB
-_WALL, _FLOOR, _START = "#", ".", "@"
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ def _files(source: str) -> list[Path]:
 def _maps_in(file: Path, wanted: Wanted) -> Iterator[tuple[Place, Map]]:
     text = read_text(file)
     if not looks_like_json(text) and ".json" not in file.name.lower():
-        world = _read_drawing(text, file)
+        world = _checked_world(drawn_episode(text, Place(file)), Place(file))
         name = str(world.origin.get("episode_id") or stem(file))
         if wanted(name, None):
             yield Place(file), _as_map(world, name, name, None, None)
@@ -223,25 +222,35 @@ def _checked_world(values: object, place: Place) -> GridWorld:
         node.prerequisites = node.prerequisites or [[]]
     _check_grid(episode.grid, place)
     _check_graph(episode.task_graph, place)
-    positions = _positions(episode, place)
-    episode.discovery_map = {"{},{}".format(*position): [task] for task, position in positions.items()}
+    episode.discovery_map = {f"{x},{y}": [task] for task, (x, y) in _positions(episode, place).items()}
     world = from_episode(episode.model_dump(exclude_none=True))
-    _check_places(world, place)
+    in_reach = Routes(world.start, world.open_cells, frozenset()).distances()
+    for task in world.tasks:
+        if task.position not in in_reach:
+            _check_open(f"task {task.id} at", task.position, episode.grid, place)
+            where, start = format_position(task.position), format_position(world.start)
+            raise place.error(f"task {task.id} at {where} cannot be reached from the start {start}. Open a way to it.")
     return world
 
 
 def _check_grid(grid: _Grid, place: Place) -> None:
     if grid.width * grid.height > MOST_CELLS:
         raise place.error(f"the grid is {grid.width}×{grid.height}, and the limit is {MOST_CELLS:,} cells.")
-    for name, cells in (("the start", [grid.start]), ("the blocked cell", grid.blocked)):
-        for x, y in cells:
-            if not (0 <= x < grid.width and 0 <= y < grid.height):
-                raise place.error(
-                    f"{name} {format_position((x, y))} is outside the {grid.width}×{grid.height} grid. "
-                    "Cells count from (0,0)."
-                )
-    if grid.start in grid.blocked:
-        raise place.error(f"the start {format_position(grid.start)} is in a wall. Move it to an open cell.")
+    _check_open("the start", grid.start, grid, place)
+    for cell in grid.blocked:
+        _check_inside("the blocked cell", cell, grid, place)
+
+
+def _check_inside(what: str, position: Position, grid: _Grid, place: Place) -> None:
+    x, y = position
+    if not (0 <= x < grid.width and 0 <= y < grid.height):
+        raise place.error(f"{what} ({x},{y}) is outside the {grid.width}×{grid.height} grid. Cells count from (0,0).")
+
+
+def _check_open(what: str, position: Position, grid: _Grid, place: Place) -> None:
+    _check_inside(what, position, grid, place)
+    if position in grid.blocked:
+        raise place.error(f"{what} {format_position(position)} is in a wall. Move it to an open cell.")
 
 
 def _check_graph(graph: _Graph, place: Place) -> None:
@@ -257,18 +266,20 @@ def _check_graph(graph: _Graph, place: Place) -> None:
             raise place.error(
                 f"task {brief(task)} is called {brief(name)}. Use one line of 1 to {_LONGEST_NAME} characters."
             )
-        for member in (member for group in node.prerequisites for member in group if member not in nodes):
-            raise place.error(f"task {task} requires {brief(member)}, which is not a task. {_choices(member, graph)}")
+        for member in chain.from_iterable(node.prerequisites):
+            if member not in nodes:
+                raise place.error(
+                    f"task {task} requires {brief(member)}, which is not a task. {_choices(member, graph)}"
+                )
     name, uses = Counter(names.values()).most_common(1)[0]
     if uses > 1:
         raise place.error(f"{uses} tasks are called {name}, and an agent could not tell them apart. Rename one.")
-    import networkx as nx  # slow to import, and a report reads no map
-
-    edges = task_graph({task: tuple(map(tuple, node.prerequisites)) for task, node in nodes.items()})
-    if not nx.is_directed_acyclic_graph(edges):
-        cycle = [edge[0] for edge in nx.find_cycle(edges)][::-1]
-        chain = ", which requires ".join([*cycle[1:], cycle[0]])
-        raise place.error(f"the tasks form a cycle: {cycle[0]} requires {chain}. Remove one of these prerequisites.")
+    try:
+        task_layers({task: node.prerequisites for task, node in nodes.items()})
+    except CycleError as error:
+        first, *others = reversed(error.args[1][:-1])
+        cycle = f"{first} requires {', which requires '.join([*others, first])}"
+        raise place.error(f"the tasks form a cycle: {cycle}. Remove one of these prerequisites.") from None
 
 
 def _positions(episode: _Episode, place: Place) -> dict[str, Position]:
@@ -290,121 +301,11 @@ def _positions(episode: _Episode, place: Place) -> dict[str, Position]:
                 )
             if task_at.setdefault((x, y), task) != task:
                 raise place.error(f"tasks {task_at[x, y]} and {task} are both at {format_position((x, y))}. Move one.")
-    for task in (task for task in graph.nodes if task not in positions):
-        raise place.error(f"task {task} is on no cell. Add it to discovery_map.")
+    for task in graph.nodes:
+        if task not in positions:
+            raise place.error(f"task {task} is on no cell. Add it to discovery_map.")
     return positions
-
-
-def _check_places(world: GridWorld, place: Place) -> None:
-    in_reach = reachable(world.start, world.open_cells)
-    for task in world.tasks:
-        x, y = task.position
-        where = f"task {task.id} at {format_position(task.position)}"
-        if not (0 <= x < world.width and 0 <= y < world.height):
-            raise place.error(f"{where} is outside the {world.width}×{world.height} grid. Cells count from (0,0).")
-        if task.position not in world.open_cells:
-            raise place.error(f"{where} is in a wall. Move it to an open cell.")
-        if task.position not in in_reach:
-            raise place.error(
-                f"{where} cannot be reached from the start {format_position(world.start)}. Open a way to it."
-            )
 
 
 def _choices(word: str, graph: _Graph) -> str:
     return suggest(word[:_LONGEST_NAME], graph.nodes) if 0 < len(graph.nodes) <= _MOST_SUGGESTED else "Check its id."
-
-
-def _as_groups(requires: Any) -> Any:
-    """Return `requires` as groups. It may be one task, a list that is all needed, or a choice of such lists."""
-    if isinstance(requires, str):
-        return [[requires] if requires else []]
-    is_flat = isinstance(requires, list) and all(isinstance(member, str) for member in requires)
-    return [requires] if is_flat else requires
-
-
-class _DrawnTask(Shape):
-    model_config = ConfigDict(extra="forbid")
-    name: str
-    requires: Annotated[list[list[str]], BeforeValidator(_as_groups)] = Field(default=[[]])
-
-
-class _Drawing(Shape):
-    model_config = ConfigDict(extra="forbid")
-    name: str | None = Field(default=None, min_length=1)
-    alpha: float | None = Field(default=None, gt=0, le=MOST_ALPHA)
-    map: str
-    tasks: dict[str, Any]
-    goal: str
-
-
-def _read_drawing(text: str, path: Path) -> GridWorld:
-    """Return the world of a map that is drawn as text in a YAML file."""
-    file = Place(path)
-    if len(text) > _MOST_DRAWING_BYTES:
-        raise file.error(f"it is not JSON, and a drawn map has a limit of {_MOST_DRAWING_BYTES // MIB} MiB.")
-    document = load_yaml(unicodedata.normalize("NFC", text), file)
-    if not isinstance(document, dict):
-        raise file.error("this is neither JSON nor a drawn map, which is YAML with map, tasks and goal.")
-    drawing = _Drawing.read(document, file)
-    tasks = {
-        mark: _DrawnTask.read({"name": task} if isinstance(task, str) else task, file.at(f"task {mark}"))
-        for mark, task in drawing.tasks.items()
-    }
-    grid, positions = _read_picture(drawing.map, tasks, file)
-    if twins := [task.name for mark, task in tasks.items() if task.name in tasks and task.name != mark]:
-        raise file.error(f"{twins[0]} is one task's name and another's mark. Rename it.")
-    # Ids are the names, so that messages and written files speak the user's words.
-    ids = {mark: task.name for mark, task in tasks.items()}
-    if len(set(ids.values())) < len(ids):
-        name = next(name for name in ids.values() if list(ids.values()).count(name) > 1)
-        raise file.error(f"two tasks are called {name}, and an agent could not tell them apart. Rename one.")
-    nodes = {
-        task.name: {"prerequisites": [[ids.get(member, member) for member in group] for group in task.requires]}
-        for task in tasks.values()
-    }
-    episode = {
-        "grid": grid,
-        "task_graph": {"goal_id": ids.get(drawing.goal, drawing.goal), "nodes": nodes},
-        "discovery_map": {"{},{}".format(*position): [ids[mark]] for mark, position in positions.items()},
-        "episode_id": drawing.name,
-        "knobs": drawing.alpha and {"alpha_budget": drawing.alpha},
-    }
-    world = _checked_world(episode, file)
-    return replace(world, budget=budget_for(drawing.alpha, len(world.open_cells))) if drawing.alpha else world
-
-
-def _read_picture(
-    picture: str, tasks: dict[str, _DrawnTask], file: Place
-) -> tuple[dict[str, Any], dict[str, Position]]:
-    rows = [row.strip() for row in picture.split("\n") if row.strip()]
-    for mark in (mark for mark in tasks if len(mark) != 1 or not mark.isalnum()):
-        raise file.at("tasks").error(f"{brief(mark)} cannot be drawn. A task's key is one letter or digit.")
-    blocked: list[Position] = []
-    found: dict[str, Position] = {}
-    for number, row in enumerate(rows, 1):
-        for x, mark in enumerate(row):
-            position = (x, len(rows) - number)
-            if mark == _WALL:
-                blocked.append(position)
-            elif mark != _FLOOR and (problem := _problem_with(mark, found, tasks)):
-                raise file.at(f"map row {number}").at(f"column {x + 1}").error(problem)
-            elif mark != _FLOOR:
-                found[mark] = position
-        if len(row) != len(rows[0]):
-            problem = f"it has {len(row)} cells, and the first row has {len(rows[0])}. Fill the rows up with {_WALL}."
-            raise file.at(f"map row {number}").error(problem)
-    for mark in (mark for mark in (_START, *tasks) if mark not in found):
-        what = "the start" if mark == _START else f"task {tasks[mark].name}"
-        raise file.at("map").error(f"{what} is not drawn. Put {mark} on a cell.")
-    start = found.pop(_START)
-    return {"width": len(rows[0]), "height": len(rows), "blocked": blocked, "start": start}, found
-
-
-def _problem_with(mark: str, found: dict[str, Position], tasks: dict[str, _DrawnTask]) -> str | None:
-    if mark in found:
-        return f"{mark} is drawn twice. Keep one."
-    if mark.isspace():
-        return f"a space is not a cell. Begin the map with `map: |`, and draw floor as {_FLOOR} and walls as {_WALL}."
-    if mark != _START and mark not in tasks:
-        return f"{mark!r} is not listed under tasks. {suggest(mark.swapcase(), [_WALL, _FLOOR, _START, *tasks])}"
-    return None

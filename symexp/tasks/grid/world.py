@@ -5,18 +5,14 @@ Up is y+1 and right is x+1. The episode format is that of (EXPLO)²-Bench, and t
 
 import json
 import math
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cache, cached_property
 from graphlib import TopologicalSorter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from symexp.core.ids import digest
-
-if TYPE_CHECKING:
-    import networkx as nx
-
 
 Position = tuple[int, int]
 
@@ -123,18 +119,6 @@ def neighbours(position: Position) -> tuple[Position, Position, Position, Positi
     return (x, y + 1), (x, y - 1), (x - 1, y), (x + 1, y)
 
 
-def reachable(start: Position, cells: Set[Position]) -> set[Position]:
-    """Return the cells that can be reached from `start` without leaving `cells`."""
-    found = {start}
-    stack = [start]
-    while stack:
-        for cell in neighbours(stack.pop()):
-            if cell in cells and cell not in found:
-                found.add(cell)
-                stack.append(cell)
-    return found
-
-
 def format_position(position: Position) -> str:
     return f"({position[0]},{position[1]})"
 
@@ -204,8 +188,8 @@ def from_episode(episode: Mapping[str, Any]) -> GridWorld:
     )
 
 
-def task_layers(needs: Mapping[str, Prerequisites]) -> list[list[str]]:
-    """Return the tasks in layers. Each stands one layer below the deepest of those that it names."""
+def task_layers(needs: Mapping[str, Sequence[Sequence[str]]]) -> list[list[str]]:
+    """Return the tasks in layers, each one below the deepest of those that it names, or raise `CycleError`."""
     order = TopologicalSorter({task: [one for group in groups for one in group] for task, groups in needs.items()})
     order.prepare()
     layers = []
@@ -213,13 +197,3 @@ def task_layers(needs: Mapping[str, Prerequisites]) -> list[list[str]]:
         layers.append(sorted(layer))
         order.done(*layer)
     return layers
-
-
-def task_graph(needs: Mapping[str, Prerequisites]) -> "nx.DiGraph[str]":
-    """Return a graph with an edge from each prerequisite to the task that names it."""
-    import networkx as nx  # slow to import, and a report does without it
-
-    graph: nx.DiGraph[str] = nx.DiGraph()
-    graph.add_nodes_from(needs)
-    graph.add_edges_from((member, task) for task, groups in needs.items() for group in groups for member in group)
-    return graph
