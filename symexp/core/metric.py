@@ -138,10 +138,10 @@ class KnownWorld:
             self._distances[origin] = found
         return self._distances[origin]
 
-    def most_gained(self, start: str, end: str) -> int | None:
-        """Returns the most by which `end` is nearer than `start` to some target, or None if both reach none."""
+    def most_gained(self, start: str, end: str) -> int:
+        """Returns the most by which `end` is nearer than `start` to some target, or 0 if both reach none."""
         before, after = self.distances(start), self.distances(end)
-        return max((before[one] - after[one] for one in self.targets if one in before and one in after), default=None)
+        return max((before[one] - after[one] for one in self.targets if one in before and one in after), default=0)
 
     @cached_property
     def _ways(self) -> Mapping[str, list[str]]:
@@ -183,27 +183,28 @@ class GraphWalk:
             Contradiction: If no known exit leads there.
         """
         known = self.known
-        is_move = sight.place != self.place or (kind is None and action in known.exits.get(self.place, {}))
-        done = done if done in known.ready or done not in self._done else None
+        if done in self._done and done not in known.ready:
+            done = None  # to finish a task again is no progress
         self._done.add(done)
         if sight.ready is None and done in known.ready:
             sight = replace(sight, ready={task: place for task, place in known.ready.items() if task != done})
-        exit_name = self._exit_to(sight.place, action) if is_move else None
-        end = known.exits[self.place][exit_name] if exit_name is not None else self.place
-        after = known.after(sight, None if exit_name is None else (self.place, exit_name))
+        is_move = sight.place != self.place or (kind is None and action in known.exits.get(self.place, {}))
+        if is_move:
+            exit_name = self._exit_to(sight.place, action)
+            end, after = known.exits[self.place][exit_name], known.after(sight, (self.place, exit_name))
+        else:
+            end, after = self.place, known.after(sight)
         is_progress = after is not known or done is not None
 
-        gains = is_move and (known.most_gained(self.place, end) or 0) > 0
         reason: Reason | None
         if kind in ("invalid", "unreadable"):
             reason = Reason.INVALID
-        elif is_move and not is_progress:
-            repetition = self._segment.extend(end) if len(known.targets) > 1 else None
-            reason = repetition if gains else Reason.NO_GAIN
-        elif done is not None and not is_move:
-            reason = Reason.NO_GAIN if known.case is Case.GOAL_READY and done != known.goal else None
-        else:
-            reason = None if gains else Reason.NO_GAIN
+        elif is_move:
+            repetition = self._segment.extend(end) if not is_progress and len(known.targets) > 1 else None
+            reason = repetition if known.most_gained(self.place, end) > 0 else Reason.NO_GAIN
+        else:  # to stay is useful only to finish a task, which must be the goal once that is ready
+            is_useful = done == known.goal if known.case is Case.GOAL_READY else done is not None
+            reason = None if is_useful else Reason.NO_GAIN
         is_judged = reason is Reason.INVALID or (kind != "look" and self._reaches_a_target(self.place))
         self.steps.append(Judged(known.case, is_judged, reason if is_judged else None, known.targets, self._age()))
 
@@ -217,7 +218,7 @@ class GraphWalk:
 
     def losses(self) -> list[LostLeg]:
         """Returns the legs that lost steps. The last may end with the walk, and not with progress."""
-        unfinished = self._leg(max(0, self.known.most_gained(self._leg_start, self.place) or 0))
+        unfinished = self._leg(max(0, self.known.most_gained(self._leg_start, self.place)))
         return [leg for leg in (*self._closed, unfinished) if leg.lost]
 
     def scores(self) -> dict[str, Any]:
@@ -242,7 +243,7 @@ class GraphWalk:
         """Returns the useful steps of a leg that ends with progress. A task that is done on the spot takes one."""
         known = self.known
         if known.case is Case.GOAL_READY and self._reaches_a_target(self._leg_start):
-            return (known.most_gained(self._leg_start, end) or 0) + (is_task and done == known.goal)
+            return known.most_gained(self._leg_start, end) + (is_task and done == known.goal)
         return known.distances(self._leg_start)[end] + is_task
 
     def _reaches_a_target(self, place: str) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from symexp.core.errors import UsageError
@@ -16,6 +17,7 @@ from symexp.store.folder import Folder, next_command
 from symexp.store.index import Index
 from symexp.store.reader import load_results
 from symexp.store.writer import Writer
+from symexp.sweep.spec import shared_columns
 from symexp.tasks.walks import balrog
 from symexp.tasks.walks.records import NAMELESS, ScoredWalk, WalkRecord
 from symexp.tasks.walks.task import WalksTask
@@ -153,10 +155,9 @@ def _columns(record: WalkRecord, usual_name: str) -> dict[str, Any]:
     agent = record.agent or ("llm" if record.model else usual_name)
     system: dict[str, object] = {"agent": {**record.settings, "name": agent, "class": Player.RECORDED}}
     system |= {part: {"name": name} for part, name in (("model", record.model), ("prompt", record.prompt)) if name}
-    env = {"task": WalksTask.name, "name": record.condition}
-    return {
-        **{"system_id": digest(canonical(system)), "agent": agent, "model": record.model, "prompt": record.prompt},
-        **{"task": WalksTask.name, "env": record.condition, "cell": record.condition, "env_id": digest(canonical(env))},
-        **{"map_id": record.world or NAMELESS, "seed": 0, "repeat": record.repeat},
-        "config": canonical({"env": env, **system}),
-    }
+    task, name = WalksTask.name, record.condition
+    condition: Any = SimpleNamespace(
+        task=task, env=name, label=name, identity={"task": task, "name": name}, map_id=record.world or NAMELESS
+    )
+    names = {"agent": agent, "model": record.model, "prompt": record.prompt}
+    return {**shared_columns(condition, system), **names, "seed": 0, "repeat": record.repeat}

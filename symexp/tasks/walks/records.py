@@ -90,10 +90,8 @@ class ScoredWalk:
         for done in {step.done for step in record.steps} - {None, record.goal}:
             if record.goal and str(done).casefold().split() == record.goal.casefold().split():
                 raise place.error(f"the goal {record.goal!a} is spelt {done!a} where it is done. Spell both alike.")
-        walks = replayed(record.start, record.goal, record.steps)
         try:
-            walk = next(walks)
-            for _ in walks:
+            for walk in replayed(record.start, record.goal, record.steps):  # noqa: B007
                 pass
         except Contradiction as error:
             raise place.at(f"step {len(walk.steps) + 1}").error(f"it contradicts itself: {error}.") from None
@@ -114,7 +112,7 @@ class ScoredWalk:
     @property
     def status(self) -> Status:
         record = self.record
-        if any(step.done == record.goal for step in record.steps) if record.success is None else record.success:
+        if record.success or (record.success is None and any(step.done == record.goal for step in record.steps)):
             return Status.SOLVED
         return Status.BUDGET_EXHAUSTED if len(record.steps) == record.budget else Status.FINISHED
 
@@ -122,7 +120,9 @@ class ScoredWalk:
         record, walk = self.record, self.walk
         invalid = [step for step, judged in zip(record.steps, walk.steps, strict=True) if judged.reason == "invalid"]
         return {
-            **{"success": self.status is Status.SOLVED, "steps": len(walk.steps), "invalid_actions": len(invalid)},
+            "success": self.status is Status.SOLVED,
+            "steps": len(walk.steps),
+            "invalid_actions": len(invalid),
             **walk.scores(),
             **lost_shares(walk.losses(), sum(step.kind != "invalid" for step in invalid), record.budget),
             "layout_id": record.world and digest(canonical([record.condition, record.world])),
