@@ -44,13 +44,43 @@ class _Skipped:
             yield f"Skipped {len(self.faults) - _MOST_NAMED:,} more."
 
 
+class _GoalCheck:
+    """Notices walks that seem to end at their goal, under another name than `goal` gives it.
+
+    That is no proof, since a player may stop after any task. A task after which some walk went on is not suspected.
+    """
+
+    def __init__(self) -> None:
+        self._endings: list[tuple[Place, str, str]] = []
+        self._went_on: set[tuple[str, str | None]] = set()
+
+    def add(self, record: WalkRecord, place: Place) -> None:
+        if record.goal is None or not record.steps:
+            return
+        *earlier, last = [step.done for step in record.steps]
+        self._went_on.update((record.goal, task) for task in earlier)
+        may_have_won = len(record.steps) < record.budget if record.success is None else record.success
+        if may_have_won and last and record.goal not in (*earlier, last):
+            self._endings.append((place, record.goal, last))
+
+    def lines(self) -> Iterator[str]:
+        if endings := [(place, goal, last) for place, goal, last in self._endings if (goal, last) not in self._went_on]:
+            place, goal, last = endings[0]
+            yield (
+                f"The goal of {counted(len(endings), 'walk')} may be misnamed. At {place}, the walk ends as {last!r} "
+                f"is done, and its goal {goal!r} never is. Unless success is given, it counts as unsolved. If the two "
+                "are one task, name them alike and import into a new folder."
+            )
+
+
 def import_walks(paths: Sequence[Path], out: Path) -> int:
     """Runs the command. Its exit code is 1 if a file or a walk was broken, and the others are stored all the same."""
-    skipped, seen, results = _Skipped(), set[str](), BatchBuilder()
+    skipped, goals = _Skipped(), _GoalCheck()
+    seen, results = set[str](), BatchBuilder()
     files, folder = _files(paths), Folder(out.absolute())
     stored, writer, added, again = Index(folder), None, 0, 0
     tries = set(load_results([out]).episodes.select(_TRY).rows()) if folder.files("episodes") else set()
-    for columns, world, env in _episodes(files, skipped):
+    for columns, world, env in _episodes(files, skipped, goals):
         if columns["episode_id"] not in stored and columns["episode_id"] not in seen:
             added, writer = added + 1, writer or Writer(folder, stored)
             again += tuple(columns[key] for key in _TRY) in tries
@@ -63,7 +93,7 @@ def import_walks(paths: Sequence[Path], out: Path) -> int:
         raise UsageError(" ".join(["Nothing could be read.", *skipped.lines()]))
     if writer:
         writer.commit(results.batch())
-    for line in skipped.lines():
+    for line in (*skipped.lines(), *goals.lines()):
         warn(line)
     if again:
         warn(
@@ -91,7 +121,9 @@ def _files(paths: Sequence[Path]) -> list[Path]:
     return list(found.values())
 
 
-def _episodes(files: Sequence[Path], skipped: _Skipped) -> Iterator[tuple[dict[str, Any], StoredWorld, Scored]]:
+def _episodes(
+    files: Sequence[Path], skipped: _Skipped, goals: _GoalCheck
+) -> Iterator[tuple[dict[str, Any], StoredWorld, Scored]]:
     for file in (file for file in files if file.suffix == ".eval"):
         from symexp.integrations.inspect_episode import read_samples
 
@@ -101,21 +133,21 @@ def _episodes(files: Sequence[Path], skipped: _Skipped) -> Iterator[tuple[dict[s
         except UsageError as error:
             skipped.faults.append(str(error))
     times = Counter[str]()
-    for scored, usual_name in _walks([file for file in files if file.suffix != ".eval"], skipped):
-        columns = _columns(scored.record, usual_name)
+    for scored, place in _walks([file for file in files if file.suffix != ".eval"], skipped):
+        goals.add(scored.record, place)
+        columns = _columns(scored.record, place.path.name)
         # All that is known of a walk is in its id. Two that are the same in every field are two runs.
         content = digest(canonical([columns, scored.record.model_dump()]))
         yield {**columns, "episode_id": digest(f"{content}/{times[content]}"), "status": scored.status}, scored, scored
         times[content] += 1
 
 
-def _walks(files: Sequence[Path], skipped: _Skipped) -> Iterator[tuple[ScoredWalk, str]]:
-    """Yields each walk that can be read, with its file's name as the name of an agent that it does not name."""
+def _walks(files: Sequence[Path], skipped: _Skipped) -> Iterator[tuple[ScoredWalk, Place]]:
+    """Yields each walk that can be read."""
     for file in files:
         if task := balrog.other_task(file):
             skipped.other_tasks[task] += 1
             continue
-        usual_name = re.sub(r"(\.(jsonl?|csv))?(\.gz)?$", "", file.name, flags=re.IGNORECASE)
         try:
             is_run = ".csv" in file.name.lower()
             records = [(Place(file), balrog.read_run(file))] if is_run else _records(file, skipped)
@@ -124,7 +156,7 @@ def _walks(files: Sequence[Path], skipped: _Skipped) -> Iterator[tuple[ScoredWal
             continue
         for place, values in records:
             try:
-                yield ScoredWalk.of(WalkRecord.read(values, place), place), usual_name
+                yield ScoredWalk.of(WalkRecord.read(values, place), place), place
             except UsageError as error:
                 skipped.faults.append(str(error))
 
@@ -150,8 +182,9 @@ def _records(file: Path, skipped: _Skipped) -> list[tuple[Place, dict[str, Any]]
     return records
 
 
-def _columns(record: WalkRecord, usual_name: str) -> dict[str, Any]:
+def _columns(record: WalkRecord, file_name: str) -> dict[str, Any]:
     """Returns the columns of the episodes table that say who played, and in which condition."""
+    usual_name = re.sub(r"(\.(jsonl?|csv))?(\.gz)?$", "", file_name, flags=re.IGNORECASE)
     agent = record.agent or ("llm" if record.model else usual_name)
     system: dict[str, object] = {"agent": {**record.settings, "name": agent, "class": Player.RECORDED}}
     system |= {part: {"name": name} for part, name in (("model", record.model), ("prompt", record.prompt)) if name}

@@ -89,6 +89,32 @@ def test_a_corrected_walk_does_not_count_twice_in_silence(cli):
     assert "If these are corrections" in cli("import", save("a.jsonl", [with_step(2, {"kind": "look"})])).err
 
 
+@pytest.mark.parametrize("success", [None, True])
+def test_a_walk_that_ends_on_a_task_other_than_its_goal_is_stored_with_a_warning(cli, success):
+    result = cli("import", save("a.jsonl", [house(), house(goal="crack the vault", success=success)]))
+    assert "The goal of 1 walk may be misnamed. At a.jsonl, line 2, the walk ends as 'open the safe'" in result.err
+    assert "its goal 'crack the vault' never is" in result.err
+    assert result.code == 0
+    assert sorted(table("episodes")["success"]) == [bool(success), True]
+
+
+@pytest.mark.parametrize(
+    "walks",
+    [
+        [house(goal="crack the vault", success=False)],
+        [house(goal="crack the vault", budget=11)],
+        [house(steps=house()["steps"][:5]), house()],
+        [house(steps=house()["steps"][:6])],
+        [house(steps=[])],
+    ],
+    ids=["said to be lost", "out of steps", "another went on", "it went on", "no steps"],
+)
+def test_a_walk_that_is_merely_unsolved_gets_no_warning(cli, walks):
+    result = cli("import", save("a.jsonl", walks))
+    assert result.code == 0
+    assert "misnamed" not in result.err
+
+
 def test_nothing_is_written_if_nothing_can_be_read(cli):
     assert "Nothing could be read. Skipped a.jsonl" in cli.refused("import", save("a.jsonl", '{"world": '))
     assert "nowhere does not exist" in cli.refused("import", "nowhere")
