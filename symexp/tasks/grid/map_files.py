@@ -123,8 +123,6 @@ def _maps_in(file: Path, wanted: Wanted) -> Iterator[tuple[Place, Map]]:
             yield Place(file), _as_map(world, name, name, None, None)
         return
     for place, values in json_records(text, file):
-        if "episode" not in values and values.keys() & {"records", "moves"}:
-            raise place.error("this is a trajectory, not a world. Give the file of worlds here.")
         if "episode" in values:
             record = _MapRecord.read(values, place)
             if wanted(record.map_id, record.split):
@@ -132,6 +130,8 @@ def _maps_in(file: Path, wanted: Wanted) -> Iterator[tuple[Place, Map]]:
                 version = record.version or record.episode.get("configuration_version")
                 yield place, _as_map(world, record.map_id, stem(file), version, record)
             continue
+        if "records" in values or "moves" in values:
+            raise place.error("this is a trajectory, not a world. Give the file of worlds here.")
         # In a file of several episodes, the file's name tells none from another.
         name = str(values.get("episode_id") or f"{stem(file)} {' '.join(place.parts)}") if place.parts else stem(file)
         if wanted(name, None) or wanted(str(values.get("episode_id", name)), None):

@@ -66,16 +66,13 @@ class _MapIndex:
     """Looks a map up by its id, or else by the id inside its episode file, or else in any case."""
 
     def __init__(self, maps: Sequence[Map], source: str) -> None:
+        self.only_map = maps[0] if len(maps) == 1 else None
         self._source = source
         self._by_id = {one.map_id: one for one in maps}
         self._by_alias: dict[str, dict[object, Map]] = defaultdict(dict)
         for one in maps:
             for alias in filter(None, (one.map_id, one.declared_id)):
                 self._by_alias[alias.casefold()].setdefault((one.content_id, one.budget, one.exploit_only), one)
-
-    @property
-    def only_map(self) -> Map | None:
-        return next(iter(self._by_id.values())) if len(self._by_id) == 1 else None
 
     def find(self, name: str, place: Place) -> Map:
         if name in self._by_id:
@@ -106,15 +103,15 @@ def _trajectory(values: Mapping[str, Any], place: Place, index: _MapIndex) -> Tr
         fields[key] = _count(fields[key], key, place)
     name = fields.get("map_id")
     if "moves" in fields:
-        if name in (None, "") and index.only_map is None:
+        one = index.only_map if name in (None, "") else index.find(str(name).strip(), place)
+        if one is None:
             raise place.error("map_id is missing. Add it, since there are several maps.")
-        one = index.only_map if name in (None, "") else None
-        one = one or index.find(str(name).strip(), place)
         return Trajectory(place, one, read_moves(fields.pop("moves"), place), fields, stem(place.path))
     if "records" not in fields:
         what = "this is a world, not a trajectory" if fields.keys() & {"grid", "episode"} else "moves is missing"
         raise place.error(f"{what}. A trajectory has map_id and moves, or records. Worlds come first in the command.")
-    one = (name is None and index.only_map) or index.find(stem(place.path) if name is None else str(name), place)
+    one = index.only_map if name is None else index.find(str(name), place)
+    one = one or index.find(stem(place.path), place)
     moves = _recorded_moves(fields, one.world(), place)
     own = {key: value for key, value in fields.items() if key not in ("records", "success")}
     return Trajectory(

@@ -42,7 +42,8 @@ class SearchDialogue:
         left = f"Queries left: {budget - done}."
         if problem:
             return Turn(f"That was no valid query, and it cost nothing. {problem} {left}", done + 1, split)
-        if done == budget or (done and done * self._summaries // budget == (done - 1) * self._summaries // budget):
+        begins_stretch = not done or done * self._summaries // budget > (done - 1) * self._summaries // budget
+        if done == budget or not begins_stretch:
             return Turn(f"{describe_answer(brief, answers[-1])} {left}", done + 1, split, retry=refused > 0)
         self.schema = _schema(brief)
         opening = (
