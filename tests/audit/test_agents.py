@@ -318,4 +318,4 @@ def test_reading_one_format_imports_few_others():
     )
     loaded = {name.rpartition(".")[2] for name in run.stdout.split()}
     assert "anthropic_messages" in loaded
-    assert loaded & {"otel", "containers", "tree_sitter", "pyarrow", "pydantic"} == set()
+    assert loaded & {"otel", "zipfile", "tree_sitter", "pyarrow", "pydantic"} == set()

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from symexp.audit.formats.log import Log
-from symexp.audit.formats.openai_messages import OPENAI_CHAT
+from symexp.audit.formats.openai_messages import openai_chat
 from symexp.audit.policy import Policy
 from symexp.audit.result import audit_trace
 from symexp.io.input_files import Place
@@ -33,8 +33,10 @@ def chat(*steps, answer="Done.", **fields):
 
 
 def trace_of(*steps, **options):
-    (trace,) = OPENAI_CHAT.read(Log(Place(Path("log.json")), [chat(*steps, **options)]))
-    return trace
+    log = Log(Place(Path("log.json")), [chat(*steps, **options)])
+    openai_chat.read(log)
+    (builder,) = log.builders.values()
+    return builder.finish()
 
 
 def audit_of(trace, policy=None):

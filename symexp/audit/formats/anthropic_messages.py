@@ -1,52 +1,38 @@
 """Reads the formats made of Anthropic messages: the API's own, Claude Code's and Cursor's."""
 
 import re
-from collections.abc import Iterator
 
-from symexp.audit.formats.builder import (
-    Outcome,
-    TraceBuilder,
-    content_blocks,
-    conversations,
-    finish_conversation,
-    start_conversation,
-)
-from symexp.audit.formats.log import Log, LogFormat
+from symexp.audit.formats.builder import Outcome, TraceBuilder
+from symexp.audit.formats.log import Log, content_blocks, recognised_by
 from symexp.audit.json_values import Record, number, record, records, text, word
-from symexp.audit.trace import CallStatus, Speaker, Trace
+from symexp.audit.trace import CallStatus, Speaker
 
 # --- Anthropic messages ---
 
 
 def _is_anthropic_messages(log: Log) -> bool:
-    return any(
-        word(block.get("type")).endswith(("tool_use", "tool_result"))
-        for _, messages in conversations(log)
-        for message in messages
-        for block in records(message.get("content"))
-    )
+    blocks = (block for message in log.messages for block in records(message.get("content")))
+    return any(word(block.get("type")).endswith(("tool_use", "tool_result")) for block in blocks)
 
 
-def _read_anthropic_messages(log: Log) -> Iterator[Trace]:
+@recognised_by(_is_anthropic_messages)
+def anthropic_messages(log: Log) -> None:
     """Reads Anthropic messages, whose tool results sit inside the user's turns."""
-    for wrapper, messages in conversations(log):
-        builder = start_conversation(wrapper)
-        for message in messages:
-            log.unknown_kinds[word(message.get("role"))] += message.get("role") not in ("user", "assistant", "system")
-            said = _add_message(builder, message)
-            if any(block.get("type") == "tool_result" for block in records(message.get("content"))):
-                builder.hear(said, Speaker.USER)
-            else:
-                builder.user(said)
-        yield finish_conversation(builder, messages)
+    for builder, message in log.each_message():
+        if message.get("role") not in ("user", "assistant", "system"):
+            builder.skip(message.get("role"))
+        said = _add_message(builder, message)
+        if any(block.get("type") == "tool_result" for block in records(message.get("content"))):
+            builder.hear(said, Speaker.USER)
+        else:
+            builder.user(said)
 
 
 def _add_message(builder: TraceBuilder, message: Record, time: object = None) -> str:
     """Adds a message to the trace, and returns what the user said in it."""
     from_agent = message.get("role") == "assistant"
     if from_agent:
-        builder.respond(message.get("id"))
-        builder.spend(message.get("usage"))
+        builder.respond(usage=message.get("usage"), response_id=message.get("id"))
     said = []
     for block in content_blocks(message):
         kind = word(block.get("type"))
@@ -64,7 +50,6 @@ def _add_message(builder: TraceBuilder, message: Record, time: object = None) ->
 
 # --- Claude Code ---
 
-
 _CLAUDE_BOOKKEEPING = {
     *("progress", "file-history-snapshot", "attachment", "permission-mode", "mode", "last-prompt", "ai-title"),
     *("system", "summary", "queue-operation", "custom-title", "pr-link"),
@@ -73,7 +58,6 @@ _CLAUDE_BOOKKEEPING = {
 _NOT_A_REQUEST = re.compile(r"\s*<(local-command|system-reminder|task-notification|bash-)")
 _INTERRUPTION = re.compile(r"\s*\[Request interrupted[^\]]*\]\s*")
 QWEN_MARK = "qwen_code_version"  # it copies both formats, but for this and for its messages' parts
-_REMINDER = "<system-reminder>"
 
 
 def _is_claude_code(log: Log) -> bool:
@@ -81,15 +65,15 @@ def _is_claude_code(log: Log) -> bool:
     return is_session and not any("parts" in record(one, "message") or QWEN_MARK in one for one in log.records)
 
 
-def _read_claude_code(log: Log) -> Iterator[Trace]:
+@recognised_by(_is_claude_code)
+def claude_code(log: Log) -> None:
     """Reads session files, and `--output-format stream-json`. Each sub-agent is a trace of its own."""
-    builders: dict[str, TraceBuilder] = {}
     seen: set[str] = set()
     started_by: dict[str, str] = {}
     folder = ""
     for outer in log.records:
-        line, agent = outer, (word(outer.get("agentId")) or "sidechain") if outer.get("isSidechain") else ""
-        agent, folder = agent or word(outer.get("parent_tool_use_id")), word(outer.get("cwd")) or folder
+        line, agent = outer, sidechain(outer) or word(outer.get("parent_tool_use_id"))
+        folder = word(outer.get("cwd")) or folder
         if record(outer, "data").get("type") == "agent_progress":
             line, agent = record(outer, "data", "message"), word(outer["data"].get("agentId")) or "nested"
         started_by.setdefault(agent, word(outer.get("parentToolUseID") or outer.get("parent_tool_use_id")))
@@ -97,16 +81,16 @@ def _read_claude_code(log: Log) -> Iterator[Trace]:
         is_boundary = word(line.get("subtype")).endswith("compact_boundary")
         is_queued = record(line, "attachment").get("type") == "queued_command"
         if kind not in ("user", "assistant") and not is_boundary and not is_queued:
-            log.unknown_kinds[kind] += kind not in _CLAUDE_BOOKKEEPING
+            if kind not in _CLAUDE_BOOKKEEPING:
+                log.unknown_kinds[kind] += 1
             continue
         if uuid and uuid in seen:  # a resumed session repeats lines
             continue
         seen.add(uuid)
         # A resumed session changes its id in the middle of a file, so only sub-agents are told apart.
-        if agent not in builders:
-            builders[agent] = TraceBuilder(outer.get("sessionId") or outer.get("session_id"), acts_in_text=False)
-        builder, time = builders[agent], word(line.get("timestamp"))
-        builder.trace.subagent, builder.folder, builder.stamp = agent, folder, f"{time} {uuid}" if time else ""
+        session, time = outer.get("sessionId") or outer.get("session_id"), word(line.get("timestamp"))
+        builder = log.trace_of(agent, session, subagent=agent, acts_in_text=False, shows_answers=not agent)
+        builder.folder, builder.stamp = folder, f"{time} {uuid}" if time else ""
         if is_boundary:
             builder.compact()
         elif is_queued:  # typed while the agent worked, so it steers the request that is under way
@@ -114,16 +98,21 @@ def _read_claude_code(log: Log) -> Iterator[Trace]:
             builder.hear(said, Speaker.HARNESS if _NOT_A_REQUEST.match(said) else Speaker.USER)
         else:
             _add_claude_line(builder, line)
-    results = {call.id: call for builder in builders.values() for call in builder.trace.calls if call.id}
-    for agent, builder in builders.items():
+    results = {call.id: call for builder in log.builders.values() for call in builder.trace.calls if call.id}
+    for builder in log.builders.values():
+        agent = builder.trace.subagent
         # A sub-agent's closing words may be logged only as the result of the call that started it.
         start = results.get(started_by[agent]) if agent and builder.trace.unanswered else None
         if start and start.status is CallStatus.OK and not start.runs_in_background:
             builder.say(start.output.partition("\nagentId: ")[0])
         for call in builder.trace.calls:
             if call.output.rstrip().endswith("</system-reminder>"):
-                call.output = call.output.rpartition(_REMINDER)[0]
-        yield builder.finish(shows_answers=not agent)
+                call.output = call.output.rpartition("<system-reminder>")[0]
+
+
+def sidechain(line: Record) -> str:
+    """Returns the sub-agent that a line of a session belongs to, or "" for the main agent."""
+    return (word(line.get("agentId")) or "sidechain") if line.get("isSidechain") else ""
 
 
 def _add_claude_line(builder: TraceBuilder, line: Record) -> None:
@@ -144,9 +133,8 @@ def _add_claude_line(builder: TraceBuilder, line: Record) -> None:
 
 # --- Cursor ---
 
-
 _CURSOR_HOUSEKEEPING = re.compile(r"(?i)CreatePlan|SwitchMode|UpdateTodos|Await(Shell)?")
-_CURSOR_BOOKKEEPING = ("thinking", "result", "connection", "retry", "interaction_query")
+_CURSOR_BOOKKEEPING = ("thinking", "result", "connection", "retry", "interaction_query", "turn_ended")
 
 
 def _is_cursor(log: Log) -> bool:
@@ -156,31 +144,29 @@ def _is_cursor(log: Log) -> bool:
     )
 
 
-def _read_cursor(log: Log) -> Iterator[Trace]:
+@recognised_by(_is_cursor)
+def cursor(log: Log) -> None:
     """Reads Cursor's transcripts, which mostly hold no results, and the events of its `--output-format stream-json`."""
-    builder = TraceBuilder()
-    builder.housekeeping = _CURSOR_HOUSEKEEPING
+    builder = log.start_trace(housekeeping=_CURSOR_HOUSEKEEPING)
     for line in log.records:
         kind, message = word(line.get("role") or line.get("type")), record(line, "message")
         if kind in ("user", "assistant"):
-            builder.trace.model = word(message.get("model")) or builder.trace.model
+            builder.note(model=message.get("model"))
             before, _, query = _add_message(builder, {**message, "role": kind}).rpartition("<user_query>")
             builder.hear(before.strip())
             builder.user(query.partition("</user_query>")[0])
         elif kind == "tool_call":
             _add_cursor_call(builder, line)
         elif kind == "system":
-            builder.trace.id, builder.folder = word(line.get("session_id")), word(line.get("cwd")) or builder.folder
-            builder.trace.model = word(line.get("model")) or builder.trace.model
-        elif kind == "turn_ended":
-            if line.get("status") == "aborted":
-                builder.interrupt()
-        elif kind not in _CURSOR_BOOKKEEPING:
-            log.unknown_kinds[kind] += 1
+            builder.trace.id = word(line.get("session_id"))
+            builder.note(model=line.get("model"), folder=line.get("cwd"))
+        elif kind == "turn_ended" and line.get("status") == "aborted":
+            builder.interrupt()
+        else:
+            builder.skip(kind, _CURSOR_BOOKKEEPING)
     for call in builder.trace.calls:
         if call.tool in ("CallMcpTool", "CallDynamicTool", "mcp") and (tool := word(call.arguments.get("toolName"))):
             call.tool, call.arguments = tool, record(call.arguments, "arguments") or record(call.arguments, "args")
-    yield builder.finish()
 
 
 def _add_cursor_call(builder: TraceBuilder, event: Record) -> None:
@@ -189,7 +175,7 @@ def _add_cursor_call(builder: TraceBuilder, event: Record) -> None:
     name = next((name for name, value in wrapped.items() if isinstance(value, dict)), "")
     use = record(wrapped, name)
     if not builder.awaits(key):
-        builder.respond(event.get("model_call_id"))
+        builder.respond(response_id=event.get("model_call_id"))
         builder.call(key, use.get("name") or name.removesuffix("ToolCall"), use.get("args", use.get("arguments")))
     if event.get("subtype") == "completed":
         builder.result(key, *_cursor_outcome(record(use, "result")))
@@ -204,8 +190,3 @@ def _cursor_outcome(result: Record) -> tuple[object, Outcome]:
     if "stdout" in body or "stderr" in body:
         return "\n".join(text(body[key]) for key in ("stdout", "stderr") if body.get(key)), failed
     return body.get("content", body or None), failed
-
-
-ANTHROPIC_MESSAGES = LogFormat(_is_anthropic_messages, _read_anthropic_messages)
-CLAUDE_CODE = LogFormat(_is_claude_code, _read_claude_code)
-CURSOR = LogFormat(_is_cursor, _read_cursor)

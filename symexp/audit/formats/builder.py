@@ -1,23 +1,12 @@
-"""Builds traces from a log's events or lists of messages, for the readers of every format."""
+"""Builds traces from a log's events, for the readers of every format."""
 
 import re
 from collections import Counter
+from collections.abc import Container
 from functools import lru_cache
 from itertools import takewhile
 
-from symexp.audit.formats.log import MESSAGE_KEYS, Log
-from symexp.audit.json_values import (
-    Record,
-    embedded,
-    nested_records,
-    number,
-    record,
-    records,
-    succeeded,
-    text,
-    timestamp,
-    word,
-)
+from symexp.audit.json_values import embedded, nested_records, number, record, text, timestamp, word
 from symexp.audit.trace import Call, CallStatus, Remark, Speaker, Trace
 
 _REJECTION = re.compile(
@@ -47,7 +36,6 @@ _TOKEN_KEYS = (
 NOT_EXTRACTED = "it holds tool calls in a form that symexp cannot extract. docs/audit.md lists those that it can."
 Outcome = CallStatus | bool | None
 """A call's status; or whether it failed; or None where the format has no flag for that."""
-_STATE_KEYS = ("values", "channel_values")  # LangGraph's snapshots and checkpoints
 _KIND_KEYS = ("type", "kind", "part_kind")
 _CALL_ID_KEYS = ("toolCallId", "tool_call_id", "callID")
 _CALL_NAME = re.compile(
@@ -65,28 +53,51 @@ def status_of(output: str, failed: Outcome) -> CallStatus:
 
 
 class TraceBuilder:
-    """Builds one trace from events, given in the order in which they happened."""
+    """Builds one trace from events, given in the order in which they happened. Values may be anything from JSON."""
 
     def __init__(
-        self, trace_id: object = "", model: object = "", *, one_request: bool = False, acts_in_text: bool = True
+        self,
+        trace_id: object = "",
+        model: object = "",
+        *,
+        subagent: str = "",
+        one_request: bool = False,
+        acts_in_text: bool = True,
+        shows_answers: bool = True,
+        housekeeping: re.Pattern[str] | None = None,
     ) -> None:
-        """With `one_request`, what the user says later belongs to the same task."""
-        self._acts_in_text = acts_in_text
-        self.housekeeping: re.Pattern[str] | None = None
-        """The names of this agent's tools that touch nothing outside it."""
-        self.trace = Trace(word(trace_id), word(model))
+        """The options say what holds in the log's format.
+
+        With `one_request`, what the user says later belongs to the same task. With `acts_in_text`, the agent may write
+        calls into its words. Without `shows_answers`, its closing words may be missing. `housekeeping` matches the
+        names of its tools that touch nothing outside it.
+        """
+        self._one_request, self._acts_in_text = one_request, acts_in_text
+        self._shows_answers, self._housekeeping = shows_answers, housekeeping
+        self.trace = Trace(word(trace_id), word(model), subagent)
         self.folder = ""
         self.inherited = False
         self.stamp = ""
         """The time of the event, and whatever else a copy of it in another file would share."""
         self.has_hidden_actions = False
-        self._one_request = one_request
+        self.source: object = None
+        """If no call is found, this is searched for calls in a form that the reader does not know."""
+        self.unknown_kinds = Counter[str]()
         self._request = self._batch = self._context = 0
         self._response: object = None
         self._heard: list[str] = []
         self._waiting: dict[str, list[Call]] = {}
         self._tokens: dict[int, float] = {}
         self._clock: float | None = None
+
+    def note(self, *, model: object = None, folder: object = None) -> None:
+        """Takes the model and the working folder from an event that may name them."""
+        self.trace.model, self.folder = word(model) or self.trace.model, word(folder) or self.folder
+
+    def skip(self, kind: object, known: Container[str] = ()) -> None:
+        """Passes over an event. Unless its kind is known to be of no use, the user is told."""
+        if word(kind) not in known:
+            self.unknown_kinds[word(kind)] += 1
 
     def user(self, content: object, time: object = None) -> None:
         if said := text(content).strip():
@@ -119,11 +130,13 @@ class TraceBuilder:
         remark = Remark(speaker, said, len(self.trace.calls), self._request, interrupts, self.inherited)
         self.trace.remarks.append(remark)
 
-    def respond(self, response_id: object = None) -> None:
+    def respond(self, said: object = None, usage: object = None, response_id: object = None) -> None:
         """A response of the model begins, or goes on if it has the same id."""
         if not response_id or response_id != self._response:
             self._batch += 1
         self._response = response_id
+        self.say(said)
+        self.spend(usage)
 
     def say(self, content: object) -> None:
         if said := text(content).strip():
@@ -150,7 +163,7 @@ class TraceBuilder:
         call = Call(word(tool), given, request=self._request, batch=self._batch, context=self._context)
         call.folder, call.inherited, call.heard, self._heard = self.folder, self.inherited, self._heard, []
         call.id, call.stamp = word(call_id), self.stamp
-        call.is_housekeeping = bool(self.housekeeping and self.housekeeping.fullmatch(call.tool))
+        call.is_housekeeping = bool(self._housekeeping and self._housekeeping.fullmatch(call.tool))
         self.trace.calls.append(call)
         self.trace.interrupted.discard(self._request)
         self.trace.unanswered.add(self._request)
@@ -182,71 +195,22 @@ class TraceBuilder:
             self._clock = now
         return call
 
-    def finish(self, *, shows_answers: bool = True) -> Trace:
+    def finish(self) -> Trace:
         trace = self.trace
         trace.folder = next((call.folder for call in trace.calls if call.folder), self.folder)
         sizes = Counter(call.batch for call in trace.calls)
         for call in trace.calls:
             if call.batch in self._tokens:
                 call.tokens = self._tokens[call.batch] / sizes[call.batch]
-        if not shows_answers:
+        if not self._shows_answers:
             trace.unanswered.clear()
         if not trace.calls and self.has_hidden_actions:
             trace.problem = "the agent acted, but the log holds no tool calls. Log its calls as structured tool calls."
         elif trace.calls and not any(call.tool for call in trace.calls):
             trace.problem = "its tool calls have no names. Check what wrote the log."
+        elif not trace.calls and holds_calls(self.source):
+            trace.problem = NOT_EXTRACTED
         return trace
-
-
-def conversations(log: Log) -> list[tuple[Record, list[Record]]]:
-    """Returns each list of messages with the object that holds it, which is empty for a bare list."""
-    if log.conversations is None:
-        listed = [(one, messages) for one in log.records if (messages := _messages(one)) is not None]
-        log.conversations = listed or [({}, messages) for messages in log.bare_runs()]
-    if log.conversations and log.conversations[0][0]:
-        log.unknown_kinds["(no messages)"] = len(log.records) - len(log.conversations)
-    return log.conversations
-
-
-def _messages(wrapper: Record) -> list[Record] | None:
-    for holder in (wrapper, *(record(wrapper, key) for key in _STATE_KEYS)):
-        for key in MESSAGE_KEYS:
-            listed = embedded(holder.get(key))  # a column of a data set may hold JSON as text
-            if records(listed) or (key == "messages" and key in holder):
-                return records(listed)
-    return None
-
-
-def content_blocks(message: Record) -> list[Record]:
-    """Returns a message's content as blocks, also where it is a plain string."""
-    content = message.get("content")
-    return [{"type": "text", "text": content}] if isinstance(content, str) else records(content)
-
-
-def format_marks(log: Log) -> set[str]:
-    """Returns what tells formats apart: the keys of the messages and their parts, and `type=KIND` for their kinds."""
-    if log.marks is None:
-        log.marks = set()
-        for _, messages in conversations(log):
-            for message in messages:
-                for one in (message, *records(message.get("content")), *records(message.get("parts"))):
-                    log.marks.update(one)
-                    if isinstance(kind := one.get("type"), str):
-                        log.marks.add(f"type={kind}")
-    return log.marks
-
-
-def start_conversation(wrapper: Record) -> TraceBuilder:
-    builder = TraceBuilder(wrapper.get("id", wrapper.get("instance_id")), wrapper.get("model"))
-    builder.trace.success = succeeded(wrapper.get("reward"))
-    return builder
-
-
-def finish_conversation(builder: TraceBuilder, messages: list[Record]) -> Trace:
-    trace = builder.finish()
-    if not trace.calls and not trace.problem and holds_calls(messages):
-        trace.problem = NOT_EXTRACTED
-    return trace
 
 
 def holds_calls(value: object) -> bool:

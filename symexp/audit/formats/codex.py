@@ -4,52 +4,46 @@ import re
 from collections.abc import Iterator
 
 from symexp.audit.formats.builder import TraceBuilder, status_of
-from symexp.audit.formats.log import Log, LogFormat
+from symexp.audit.formats.log import Log, recognised_by
 from symexp.audit.formats.openai_messages import add_response_item
 from symexp.audit.json_values import Record, embedded, number, record, records, text, word
-from symexp.audit.trace import Call, CallStatus, Trace
+from symexp.audit.trace import Call, CallStatus
 
 # --- codex exec ---
 
-
 _ITEM_EVENTS = ("item.started", "item.updated", "item.completed")
 _NOT_CALLS = ("reasoning", "todo_list", "plan", "error")
-
-
-def _is_codex_exec(log: Log) -> bool:
-    return any(event.get("type") in _ITEM_EVENTS and "item" in event for event in _exec_events(log))
 
 
 def _exec_events(log: Log) -> Iterator[Record]:
     return (event for one in log.records for event in records(one.get("events")) or [one])
 
 
-def _read_codex_exec(log: Log) -> Iterator[Trace]:
+@recognised_by(lambda log: any(event.get("type") in _ITEM_EVENTS and "item" in event for event in _exec_events(log)))
+def codex_exec(log: Log) -> None:
     """Reads the events of `codex exec --json`. They hold neither the user's prompt nor the text of a patch."""
-    builders: dict[str, TraceBuilder] = {}
     thread = ""
     running: set[str] = set()
     for event in _exec_events(log):
         kind = word(event.get("type"))
         thread = word(event.get("thread_id")) if kind == "thread.started" else thread
-        builder = builders.setdefault(thread, TraceBuilder(thread))
+        builder = log.trace_of(thread, thread)
         if kind == "turn.started":
             running.clear()
             builder.begin_request()
         elif kind in _ITEM_EVENTS:
-            _add_exec_item(builder, record(event, "item"), kind == "item.completed", running, log)
+            _add_exec_item(builder, record(event, "item"), kind == "item.completed", running)
         elif not kind.startswith(("thread.", "turn.", "item.", "error")):
-            log.unknown_kinds[kind] += 1
-    yield from (builder.finish() for builder in builders.values())
+            builder.skip(kind)
 
 
-def _add_exec_item(builder: TraceBuilder, item: Record, is_complete: bool, running: set[str], log: Log) -> None:
+def _add_exec_item(builder: TraceBuilder, item: Record, is_complete: bool, running: set[str]) -> None:
     kind, key = word(item.get("type") or item.get("item_type")), word(item.get("id"))
     if kind in ("agent_message", "assistant_message"):
         builder.say(item.get("text") if is_complete else None)
     elif (call := _as_call(kind, item)) is None:
         if is_complete and kind not in _NOT_CALLS:
-            log.unknown_kinds[kind] += 1
+            builder.skip(kind)
             builder.has_hidden_actions = True
     else:
         if key not in running:
@@ -84,7 +78,6 @@ def _as_call(kind: str, item: Record) -> tuple[object, object] | None:
 
 # --- Rollout files ---
 
-
 _NOT_A_REQUEST = re.compile(r"\s*(<\w+>|# AGENTS\.md)")
 _BOOKKEEPING = (
     *("session_meta", "event_msg", "world_state", "token_usage_record", "retained_context", "security_risk_score"),
@@ -99,11 +92,12 @@ def _is_codex_rollout(log: Log) -> bool:
     return any(one.get("type") in ("session_meta", "response_item") and "payload" in one for one in log.records)
 
 
-def _read_codex_rollout(log: Log) -> Iterator[Trace]:
+@recognised_by(_is_codex_rollout)
+def codex_rollout(log: Log) -> None:
     """Reads Codex's rollout files."""
     meta = next((record(one, "payload") for one in log.records if one.get("type") == "session_meta"), {})
-    builder = TraceBuilder(meta.get("id"), acts_in_text=False)
-    builder.folder, builder.housekeeping = word(meta.get("cwd")), _HOUSEKEEPING
+    builder = log.start_trace(meta.get("id"), acts_in_text=False, housekeeping=_HOUSEKEEPING)
+    builder.note(folder=meta.get("cwd"))
     if "subagent" in record(meta, "source"):
         builder.trace.subagent = word(meta.get("agent_nickname")) or word(meta["source"]["subagent"]) or "subagent"
     own_start = _own_start(log, meta)
@@ -122,12 +116,11 @@ def _read_codex_rollout(log: Log) -> Iterator[Trace]:
         elif kind == "response_item" and _is_script(payload):
             last = tools.add_script(payload)
         elif kind == "response_item":
-            last = add_response_item(builder, payload, log) or last
+            last = add_response_item(builder, payload) or last
             if last and word(payload.get("namespace")).startswith("mcp"):  # a server's tool of the same name
                 last.is_housekeeping = False
         elif kind == "turn_context":
-            builder.trace.model = word(payload.get("model")) or builder.trace.model
-            builder.folder = word(payload.get("cwd")) or builder.folder
+            builder.note(model=payload.get("model"), folder=payload.get("cwd"))
         elif kind == "compacted":
             builder.compact()
         elif payload.get("type") == "turn_aborted":
@@ -137,9 +130,8 @@ def _read_codex_rollout(log: Log) -> Iterator[Trace]:
             last = None
         elif (record(payload, "item") or payload).get("type") in _ECHOES:
             builder.has_hidden_actions |= not builder.inherited
-        elif kind not in _BOOKKEEPING:
-            log.unknown_kinds[kind] += 1
-    yield builder.finish()
+        else:
+            builder.skip(kind, _BOOKKEEPING)
 
 
 def _add_user_message(builder: TraceBuilder, said: str, time: object) -> None:
@@ -185,7 +177,6 @@ _SCRIPT_HEADER = re.compile(
     r"Script (?:(completed)|failed|terminated|running with cell ID (?P<cell>\S+))\n?(?:Wall time.*\n)?(?:Output:\n?)?"
 )
 _SCRIPT_REJECTED = re.compile(r"Script error:\s.{0,200}?(Rejected\(|rejected by (the )?user)", re.DOTALL)
-_UNREAD_SCRIPT = "script"
 
 
 def _is_script(item: Record) -> bool:
@@ -209,7 +200,7 @@ class _RolloutCalls:
         source, call_id = word(item.get("input")), word(item.get("call_id"))
         found = script_calls(source)
         if found is None:
-            found = [(_UNREAD_SCRIPT, {"source_text": source})]
+            found = [("script", {"source_text": source})]
         calls = [self._builder.call(call_id, *one) for one in found or [("think", {"script": source})]]
         self._scripts[call_id] = calls
         return calls[-1]
@@ -233,24 +224,20 @@ class _RolloutCalls:
         header = _SCRIPT_HEADER.match(blocks[0])
         rest = blocks[0][header.end() :] if header else blocks[0]
         printed = [*earlier, *filter(None, [rest]), *blocks[1:]]
+        last, whole = calls[-1], "\n".join(printed)
         for call in calls:
             call.output, call.status = "", CallStatus.NO_RESULT
         if header and header["cell"]:
             self._cells[header["cell"]] = calls, printed
-            calls[-1].output = "\n".join(printed)
-        elif not (header and header[1]):
-            self._fail(calls, printed)
+            last.output = whole
+        elif not (header and header[1]):  # the log does not say where it stopped, so earlier calls may have run
+            last.output = whole
+            last.status = CallStatus.REJECTED if _SCRIPT_REJECTED.search(whole) else status_of(whole, True)
         elif len(printed) == len(calls) or not printed:
             for call, output in zip(calls, printed or [""] * len(calls), strict=True):
                 self._settle(call, output)
         else:  # the log does not say which call printed what
-            self._settle(calls[-1], "\n".join(printed))
-
-    def _fail(self, calls: list[Call], printed: list[str]) -> None:
-        """The log does not say where a script stopped, so its earlier calls may have run."""
-        output = "\n".join(printed)
-        calls[-1].output = output
-        calls[-1].status = CallStatus.REJECTED if _SCRIPT_REJECTED.search(output) else status_of(output, True)
+            self._settle(last, whole)
 
     def _settle(self, call: Call, output: str) -> None:
         failed: bool | None = True if _FAILURE.match(output) else None
@@ -272,7 +259,3 @@ class _RolloutCalls:
                 origin.status = CallStatus.ERROR if failed else origin.status
         elif process:
             self._processes[process] = call
-
-
-CODEX_EXEC = LogFormat(_is_codex_exec, _read_codex_exec)
-CODEX_ROLLOUT = LogFormat(_is_codex_rollout, _read_codex_rollout)

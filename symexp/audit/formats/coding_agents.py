@@ -2,23 +2,13 @@
 
 import re
 import shlex
-from collections.abc import Iterator
 
-from symexp.audit.formats.builder import (
-    Outcome,
-    TraceBuilder,
-    content_blocks,
-    conversations,
-    finish_conversation,
-    format_marks,
-    start_conversation,
-)
-from symexp.audit.formats.log import Log, LogFormat
+from symexp.audit.formats.builder import Outcome, TraceBuilder
+from symexp.audit.formats.log import Log, content_blocks, recognised_by
 from symexp.audit.json_values import Record, embedded, items, number, record, records, text, word
-from symexp.audit.trace import Call, CallStatus, Speaker, Trace
+from symexp.audit.trace import Call, CallStatus, Speaker
 
 # --- GitHub Copilot CLI ---
-
 
 _AGENT_EVENTS = ("user.message", "assistant.message", "tool.execution_start", "tool.execution_complete")
 # Its `sql` works on a scratch database of the session.
@@ -28,38 +18,33 @@ _COPILOT_HOUSEKEEPING = re.compile(
 _EXIT_NOTE = re.compile(r"<[^<>\n]{0,40}with exit code (-?\d+)>\s*")
 
 
-def _is_copilot_cli(log: Log) -> bool:
-    return any(one.get("type") in _AGENT_EVENTS and "data" in one for one in log.records)
-
-
-def _read_copilot_cli(log: Log) -> Iterator[Trace]:
+@recognised_by(lambda log: any(one.get("type") in _AGENT_EVENTS and "data" in one for one in log.records))
+def copilot_cli(log: Log) -> None:
     """Reads the events of GitHub Copilot CLI. Each sub-agent is a trace of its own."""
-    main = TraceBuilder()
-    builders = {"": main}
+    main = log.trace_of("", housekeeping=_COPILOT_HOUSEKEEPING)
     has_messages = any(event.get("type") == "user.message" for event in log.records)
     for event in log.records:
         kind, data, time = word(event.get("type")), record(event, "data"), event.get("timestamp")
         if kind in _AGENT_EVENTS:
             agent = word(data.get("parentToolCallId") or event.get("agentId"))
-            builder = builders.setdefault(agent, TraceBuilder(main.trace.id))
-            builder.trace.subagent, builder.folder, builder.stamp = agent, main.folder, word(time)
-            builder.trace.model = word(data.get("model")) or builder.trace.model
-            builder.housekeeping = _COPILOT_HOUSEKEEPING
+            builder = log.trace_of(
+                agent, main.trace.id, subagent=agent, shows_answers=not agent, housekeeping=_COPILOT_HOUSEKEEPING
+            )
+            builder.folder, builder.stamp = main.folder, word(time)
+            builder.note(model=data.get("model"))
             _add_copilot_event(builder, kind, data, time)
         elif kind.startswith("session."):
             main.trace.id = main.trace.id or word(data.get("sessionId"))
-            main.trace.model = word(data.get("selectedModel") or data.get("newModel")) or main.trace.model
-            main.folder = word((record(data, "context") or data).get("cwd")) or main.folder
+            main.note(model=data.get("selectedModel") or data.get("newModel"))
+            main.note(folder=(record(data, "context") or data).get("cwd"))
             if kind == "session.compaction_complete" and data.get("success") is not False:
-                builders.get(word(event.get("agentId")), main).compact()
+                log.builders.get(word(event.get("agentId")), main).compact()
         elif kind == "abort":
             main.interrupt()
         elif kind == "hook.start" and data.get("hookType") == "userPromptSubmitted" and not has_messages:
             main.user(record(data, "input").get("prompt"), time)
         elif "." not in kind and kind != "result":  # it has some hundred kinds of bookkeeping, all with a dot
-            log.unknown_kinds[kind] += 1
-    for agent, builder in builders.items():
-        yield builder.finish(shows_answers=not agent)
+            main.skip(kind)
 
 
 def _add_copilot_event(builder: TraceBuilder, kind: str, data: Record, time: object) -> None:
@@ -70,8 +55,7 @@ def _add_copilot_event(builder: TraceBuilder, kind: str, data: Record, time: obj
         else:
             builder.hear(text(data.get("content")))
     elif kind == "assistant.message":
-        builder.respond()
-        builder.say(data.get("content"))
+        builder.respond(data.get("content"))
         for one in records(data.get("toolRequests")):
             builder.call(one.get("toolCallId"), one.get("name"), one.get("arguments"))
     elif kind == "tool.execution_start" and not builder.awaits(key):
@@ -85,13 +69,11 @@ def _add_copilot_event(builder: TraceBuilder, kind: str, data: Record, time: obj
         body, _, last = output.rstrip().rpartition("\n")
         if note := _EXIT_NOTE.fullmatch(last):
             output, failed = body, failed or note[1] != "0"
-        builder.result(
-            key, output, CallStatus.REJECTED if error.get("code") in ("denied", "rejected") else failed, time
-        )
+        is_refused = error.get("code") in ("denied", "rejected")
+        builder.result(key, output, CallStatus.REJECTED if is_refused else failed, time)
 
 
 # --- OpenCode ---
-
 
 _OPENCODE_HOUSEKEEPING = re.compile("question|invalid|plan_(enter|exit)")
 _OPENCODE_BOOKKEEPING = ("reasoning", "file", "snapshot", "patch", "agent", "retry", "subtask")
@@ -102,47 +84,43 @@ def _is_opencode(log: Log) -> bool:
     return any("sessionID" in (record(one, "info") if "parts" in one else record(one, "part")) for one in first)
 
 
-def _read_opencode(log: Log) -> Iterator[Trace]:
+@recognised_by(_is_opencode)
+def opencode(log: Log) -> None:
     """Reads OpenCode's exported sessions, and the events of `opencode run --format json`."""
-    builders: dict[str, TraceBuilder] = {}
 
     def builder_of(session: object) -> TraceBuilder:
-        builder = builders.setdefault(word(session), TraceBuilder(session))
-        builder.housekeeping = _OPENCODE_HOUSEKEEPING
-        return builder
+        return log.trace_of(word(session), session, housekeeping=_OPENCODE_HOUSEKEEPING)
 
     for one in log.records:
         if part := record(one, "part"):
-            _add_opencode_part(builder_of(part.get("sessionID")), part, log)
+            _add_opencode_part(builder_of(part.get("sessionID")), part)
         for message in [one] if "parts" in one else records(one.get("messages")):
             builder = builder_of(record(message, "info").get("sessionID"))
             builder.folder = builder.folder or word(record(one, "info").get("directory"))
             if "messages" in one and record(one, "info").get("parentID"):
                 builder.trace.subagent = "subagent"
-            _add_opencode_message(builder, record(message, "info"), records(message.get("parts")), log)
-    yield from (builder.finish() for builder in builders.values())
+            _add_opencode_message(builder, record(message, "info"), records(message.get("parts")))
 
 
-def _add_opencode_message(builder: TraceBuilder, about: Record, parts: list[Record], log: Log) -> None:
+def _add_opencode_message(builder: TraceBuilder, about: Record, parts: list[Record]) -> None:
     if about.get("role") == "user":
         texts = [part for part in parts if part.get("type") == "text" and not part.get("ignored")]
         builder.user([part for part in texts if not part.get("synthetic")] or None)
         builder.hear(text([part for part in texts if part.get("synthetic")] or None))
     elif about.get("role") != "assistant":
-        log.unknown_kinds[word(about.get("role"))] += 1
+        builder.skip(about.get("role"))
     elif about.get("summary") is True:
         builder.compact()
     else:
-        builder.trace.model = word(about.get("modelID")) or builder.trace.model
-        builder.folder = word(record(about, "path").get("cwd")) or builder.folder
+        builder.note(model=about.get("modelID"), folder=record(about, "path").get("cwd"))
         builder.respond()
         for part in parts:
-            _add_opencode_part(builder, part, log)
+            _add_opencode_part(builder, part)
         if record(about, "error").get("name") == "MessageAbortedError":
             builder.interrupt()
 
 
-def _add_opencode_part(builder: TraceBuilder, part: Record, log: Log) -> None:
+def _add_opencode_part(builder: TraceBuilder, part: Record) -> None:
     kind, state = word(part.get("type")), record(part, "state")
     if kind == "text":
         builder.say(part.get("text"))
@@ -160,12 +138,11 @@ def _add_opencode_part(builder: TraceBuilder, part: Record, log: Log) -> None:
         tokens = record(part, "tokens")
         amounts = [*map(tokens.get, ("input", "output", "reasoning")), *record(tokens, "cache").values()]
         builder.spend({"total": tokens.get("total") or sum(number(amount) or 0 for amount in amounts)})
-    elif kind not in _OPENCODE_BOOKKEEPING:
-        log.unknown_kinds[kind] += 1
+    else:
+        builder.skip(kind, _OPENCODE_BOOKKEEPING)
 
 
 # --- Cline ---
-
 
 _CLINE_SIGN = re.compile(r"<environment_details>|<user_input mode=|\[\w+(?: .*)?\] Result:", re.DOTALL)
 _RESULT = re.compile(r"\[(\w+)(?: .*?)?\] Result:\s?", re.DOTALL)
@@ -194,34 +171,34 @@ _SPEECH = {
 def _is_cline(log: Log) -> bool:
     is_signed = any(
         _CLINE_SIGN.match(word(block.get("text")))
-        for _, messages in conversations(log)
+        for _, messages in log.conversations
         for message in messages[:8]
         if message.get("role") == "user"
         for block in records(message.get("content"))
     )
-    return is_signed and "tool_calls" not in format_marks(log)  # as a proxy logs it, in OpenAI's shape
+    return is_signed and "tool_calls" not in log.marks  # as a proxy logs it, in OpenAI's shape
 
 
-def _read_cline(log: Log) -> Iterator[Trace]:
+@recognised_by(_is_cline)
+def cline(log: Log) -> None:
     """Reads conversations whose calls are blocks or XML in the agent's text, and whose results may be plain text."""
-    for wrapper, messages in conversations(log):
-        builder = start_conversation({"id": wrapper.get("sessionId"), **wrapper})
+    for wrapper, messages in log.conversations:
+        about = {"id": wrapper.get("sessionId"), **wrapper}
+        builder = log.start_conversation(about, messages, housekeeping=_CLINE_HOUSEKEEPING)
         builder.trace.subagent = "subagent" if wrapper.get("agent") in ("subagent", "teammate") else ""
-        builder.housekeeping = _CLINE_HOUSEKEEPING
         answered = (_RESULT.match(word(block.get("text"))) for message in messages for block in content_blocks(message))
         tools = _CLINE_TOOLS | {found[1] for found in answered if found}
         waiting: list[Call] = []
         for message in messages:
-            builder.trace.model = word(record(message, "modelInfo").get("id")) or builder.trace.model
+            builder.note(model=record(message, "modelInfo").get("id"))
             if message.get("role") == "assistant":
                 waiting = _add_response(builder, content_blocks(message), tools)
             elif message.get("role") == "user":
                 _add_reply(builder, content_blocks(message), waiting)
             elif message.get("role") != "system":
-                log.unknown_kinds[word(message.get("role"))] += 1
+                builder.skip(message.get("role"))
         for call in builder.trace.calls:
             _unwrap(call)
-        yield finish_conversation(builder, messages)
 
 
 def _unwrap(call: Call) -> None:
@@ -341,8 +318,3 @@ def _add_words(builder: TraceBuilder, words: str, *, is_request: bool) -> None:
 def _users_words(said: str) -> str:
     tag = _USERS_WORDS.search(said)
     return said[tag.end() :].partition(f"</{tag[1]}>")[0].strip() if tag else ""
-
-
-COPILOT_CLI = LogFormat(_is_copilot_cli, _read_copilot_cli)
-OPENCODE = LogFormat(_is_opencode, _read_opencode)
-CLINE = LogFormat(_is_cline, _read_cline)

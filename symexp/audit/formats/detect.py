@@ -11,8 +11,8 @@ from symexp.audit.formats.log import MESSAGE_KEYS, Log, LogFormat, NotALog, open
 from symexp.audit.trace import Trace
 from symexp.io.terminal import some_of
 
-# The module of this package that defines each format, under the format's name in capitals. They are imported in
-# turn, and those that a hook reads come first. A format also comes before those that it wraps.
+# The module of this package that defines each format, under the format's name. They are imported in turn, and those
+# that a hook reads come first. A format also comes before those that it wraps.
 READERS = {
     "claude_code": "anthropic_messages",
     "codex_rollout": "codex",
@@ -67,19 +67,8 @@ def read_log(path: Path) -> LogReading:
     log = open_log(path)
     for name in READERS:
         if (reader := _reader(name)).matches(log):
-            log.unknown_kinds.clear()
-            traces = list(reader.read(log))
-            if not traces:
-                raise log.place.error(f"it is in the {name} format, but holds no run.")
-            if not any(trace.calls or trace.problem for trace in traces) and holds_calls(log.records):
-                for trace in traces:
-                    trace.problem = NOT_EXTRACTED
-            if log.broken_lines and not any(trace.calls or trace.problem for trace in traces):
-                lines = some_of(list(map(str, log.broken_lines)))
-                traces[-1].problem = f"no call was found, but these lines are not JSON: {lines}. Mend them."
-            if log.cut_off and (log.ends_in_part or not _ends_on_a_whole_run(log)):
-                _mark_cut(traces, name)
-            return LogReading(name, traces, _warnings(log))
+            reader.read(log)
+            return LogReading(name, _finished_traces(log, name), _warnings(log))
     if log.cut_off:
         raise log.place.error("it is cut off before its format shows. Copy the file again.")
     if path.name.endswith(_SIDE_FILES) or (log.records and all(one.get("type") in _BOOKKEEPING for one in log.records)):
@@ -91,18 +80,28 @@ def read_log(path: Path) -> LogReading:
 @cache
 def _reader(name: str) -> LogFormat:
     module = import_module(f"{__package__}.{READERS[name]}")
-    return cast(LogFormat, getattr(module, name.upper()))
+    return cast(LogFormat, getattr(module, name))
 
 
-def _ends_on_a_whole_run(log: Log) -> bool:
-    return bool(log.lists) or any(key in one for one in log.records[-1:] for key in _RUN_KEYS)
-
-
-def _mark_cut(traces: list[Trace], name: str) -> None:
-    for trace in traces if name in _SIDE_BY_SIDE else traces[-1:]:
-        trace.cut_off = True
-        if not trace.calls:
-            trace.problem = CUT_BEFORE_CALLS
+def _finished_traces(log: Log, name: str) -> list[Trace]:
+    """Marks the traces that are cut off, and those whose calls the reader may have missed."""
+    traces = [builder.finish() for builder in log.builders.values()]
+    if not traces:
+        raise log.place.error(f"it is in the {name} format, but holds no run.")
+    if not any(trace.calls or trace.problem for trace in traces):
+        if holds_calls(log.records):
+            for trace in traces:
+                trace.problem = NOT_EXTRACTED
+        elif log.broken_lines:
+            lines = some_of(list(map(str, log.broken_lines)))
+            traces[-1].problem = f"no call was found, but these lines are not JSON: {lines}. Mend them."
+    ends_on_a_whole_run = log.lists or any(key in one for one in log.records[-1:] for key in _RUN_KEYS)
+    if log.cut_off and (log.ends_in_part or not ends_on_a_whole_run):
+        for trace in traces if name in _SIDE_BY_SIDE else traces[-1:]:
+            trace.cut_off = True
+            if not trace.calls:
+                trace.problem = CUT_BEFORE_CALLS
+    return traces
 
 
 def _warnings(log: Log) -> list[str]:

@@ -3,18 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from symexp.audit.formats.builder import (
-    Outcome,
-    TraceBuilder,
-    conversations,
-    finish_conversation,
-    format_marks,
-    names_a_call,
-    start_conversation,
-)
-from symexp.audit.formats.log import Log, LogFormat
+from symexp.audit.formats.builder import Outcome, TraceBuilder, names_a_call
+from symexp.audit.formats.log import Conversation, Log, content_blocks, recognised_by
 from symexp.audit.json_values import Record, items, number, record, records, text, word
-from symexp.audit.trace import CallStatus, Speaker, Trace
+from symexp.audit.trace import CallStatus, Speaker
 
 _AGENT_ROLES = ("assistant", "model", "response")
 _USER_ROLES = ("user", "request", "tool", "function")
@@ -36,27 +28,22 @@ class Dialect:
     outcome: Callable[[Record], tuple[object, Outcome]]
 
     def matches(self, log: Log) -> bool:
-        return any(format_marks(log).issuperset(sign.split("+")) for sign in self.signs)
+        return any(log.marks.issuperset(sign.split("+")) for sign in self.signs)
 
-    def read(self, log: Log) -> Iterator[Trace]:
-        for wrapper, messages in conversations(log):
-            builder = start_conversation(wrapper)
-            for message in messages:
-                builder.trace.model = builder.trace.model or word(message.get("model_name"))
-                builder.user(self.add_message(builder, message, log), message.get("timestamp"))
-            yield finish_conversation(builder, messages)
+    def read(self, log: Log) -> None:
+        for builder, message in log.each_message():
+            builder.trace.model = builder.trace.model or word(message.get("model_name"))
+            builder.user(self.add_message(builder, message), message.get("timestamp"))
 
-    def add_message(self, builder: TraceBuilder, message: Record, log: Log, time: object = None) -> str:
+    def add_message(self, builder: TraceBuilder, message: Record, time: object = None) -> str:
         """Adds a message, and returns what the user said in it, unless that came with results and starts no request."""
         role = word(message.get("role", message.get("kind")))
         if role in _AGENT_ROLES:
-            builder.respond()
-            builder.spend(message.get("usage"))
+            builder.respond(usage=message.get("usage"))
         elif role not in _USER_ROLES:
-            log.unknown_kinds[role] += role != "system"
+            builder.skip(role, ("system",))
             return ""
-        content = message.get("parts") or message.get("content")
-        listed = [{"type": "text", "text": content}] if isinstance(content, str) else records(content)
+        listed = content_blocks({"content": message.get("parts") or message.get("content")})
         if not records(message.get("parts")):  # the AI SDK before it had parts, which then repeat these
             listed = [*records(message.get("toolInvocations")), *listed]
         said, has_results = [], False
@@ -76,7 +63,7 @@ class Dialect:
             elif kind == "compaction":
                 builder.compact()
             elif names_a_call(kind):
-                log.unknown_kinds[kind] += 1
+                builder.skip(kind)
         if has_results:
             builder.hear("\n".join(said), Speaker.USER)
             return ""
@@ -98,7 +85,7 @@ def _bedrock_outcome(part: Record) -> tuple[object, Outcome]:
     return output, part.get("status") == "error" or None
 
 
-BEDROCK = Dialect(
+bedrock = Dialect(
     signs=("toolUse", "toolResult"),
     parts=keyed_parts,
     calls=("toolUse",),
@@ -127,7 +114,7 @@ def _pydantic_outcome(part: Record) -> tuple[object, Outcome]:
     return part.get("content"), outcome in ("failed", "retried") or part.get("part_kind") == "retry-prompt" or None
 
 
-PYDANTIC_AI = Dialect(
+pydantic_ai = Dialect(
     signs=("part_kind",),
     parts=_pydantic_parts,
     calls=("tool-call", "builtin-tool-call"),
@@ -166,7 +153,7 @@ def _vercel_outcome(part: Record) -> tuple[object, Outcome]:
     return part.get("output", part.get("result")), bool(part.get("isError")) or None
 
 
-VERCEL_AI = Dialect(
+vercel_ai = Dialect(
     signs=("type=tool-call", "type=tool-result", "type=tool-invocation", "toolInvocations", "toolCallId+state"),
     parts=_vercel_parts,
     calls=("tool-call",),
@@ -179,12 +166,11 @@ VERCEL_AI = Dialect(
 
 # --- LangChain ---
 
-
 _CALL_BLOCKS = ("tool_call", "tool_use")
 
 
 def _is_langchain(log: Log) -> bool:
-    found = format_marks(log)
+    found = log.marks
     if {"lc", "kwargs"} <= found or (found & {"type=human", "type=ai"} and found & {"content", "data"}):
         return True
     return any("lc" in one or one.get("type") in ("human", "ai") for one in _streamed(log))
@@ -196,13 +182,13 @@ def _streamed(log: Log) -> list[Record]:
     return [message for one in updates for value in one.values() for message in records(record(value).get("messages"))]
 
 
-def _threads(log: Log) -> list[tuple[Record, list[Record]]]:
+def _threads(log: Log) -> list[Conversation]:
     """Each of a thread's snapshots repeats its history, in which a message keeps its id."""
-    if not conversations(log)[0][0] and (streamed := _streamed(log)):
+    if not log.conversations[0][0] and (streamed := _streamed(log)):
         return [({}, streamed)]
-    runs: dict[object, list[tuple[Record, list[Record]]]] = {}
+    runs: dict[object, list[Conversation]] = {}
     first, last = 0, list[Record]()
-    for at, run in enumerate(conversations(log)):
+    for at, run in enumerate(log.conversations):
         # Streamed values name no thread. Each goes on from the one before, whose messages have ids.
         goes_on = last and run[1][: len(last)] == last and all(_message_fields(message).get("id") for message in last)
         first, last = first if goes_on else at, run[1]
@@ -225,16 +211,16 @@ def _message_fields(dumped: Record) -> Record:
     return record(dumped, "kwargs") or record(dumped, "data") or dumped
 
 
-def _read_langchain(log: Log) -> Iterator[Trace]:
+@recognised_by(_is_langchain)
+def langchain(log: Log) -> None:
     """Reads LangChain's messages, however they were dumped, bare or in LangGraph's state."""
     for wrapper, messages in _threads(log):
-        builder = start_conversation(wrapper)
+        builder = log.start_conversation(wrapper, messages)
         for message in messages:
-            _add_langchain_message(builder, message, log)
-        yield finish_conversation(builder, messages)
+            _add_langchain_message(builder, message)
 
 
-def _add_langchain_message(builder: TraceBuilder, dumped: Record, log: Log) -> None:
+def _add_langchain_message(builder: TraceBuilder, dumped: Record) -> None:
     message = _message_fields(dumped)
     # In JavaScript's dumps only the class tells the kind: AIMessage, ToolMessage.
     name = items(dumped.get("id"))[-1:] or [message.get("type") or dumped.get("type")]
@@ -248,9 +234,7 @@ def _add_langchain_message(builder: TraceBuilder, dumped: Record, log: Log) -> N
     elif kind == "ai":
         about = record(message, "response_metadata")
         builder.trace.model = builder.trace.model or word(about.get("model_name") or about.get("model"))
-        builder.respond()
-        builder.spend(message.get("usage_metadata"))
-        builder.say(words)
+        builder.respond(words, message.get("usage_metadata"))
         for call in _message_calls(message):
             function = record(call, "function") or call
             arguments = function.get("args", function.get("arguments", function.get("input")))
@@ -262,11 +246,10 @@ def _add_langchain_message(builder: TraceBuilder, dumped: Record, log: Log) -> N
                 builder.result(block.get("tool_call_id"), block.get("output"), block.get("status") == "error")
     elif kind in ("tool", "function"):
         is_prose = any(isinstance(one, str) for one in items(content))
-        builder.result(
-            message.get("tool_call_id"), words if is_prose else content, message.get("status") == "error" or None
-        )
-    elif kind not in ("system", "remove"):
-        log.unknown_kinds[kind] += 1
+        failed = message.get("status") == "error" or None
+        builder.result(message.get("tool_call_id"), words if is_prose else content, failed)
+    else:
+        builder.skip(kind, ("system", "remove"))
 
 
 def _message_calls(message: Record) -> list[Record]:
@@ -275,6 +258,3 @@ def _message_calls(message: Record) -> list[Record]:
     parsed = records(message.get("tool_calls")) + records(message.get("invalid_tool_calls"))
     blocks = [block for block in records(message.get("content")) if block.get("type") in _CALL_BLOCKS]
     return parsed or blocks or records(extra.get("tool_calls")) or records([extra.get("function_call")])
-
-
-LANGCHAIN = LogFormat(_is_langchain, _read_langchain)

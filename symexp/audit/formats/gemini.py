@@ -1,28 +1,23 @@
 """Reads the formats made of Gemini messages: Gemini CLI's, Qwen Code's and the API's own."""
 
 import re
-from collections.abc import Iterator
 from itertools import groupby
 
-from symexp.audit.formats.anthropic_messages import CLAUDE_CODE, QWEN_MARK
+from symexp.audit.formats.anthropic_messages import QWEN_MARK, claude_code, sidechain
 from symexp.audit.formats.builder import Outcome, TraceBuilder
 from symexp.audit.formats.frameworks import Dialect, keyed_parts
-from symexp.audit.formats.log import Log, LogFormat
+from symexp.audit.formats.log import Log, recognised_by
 from symexp.audit.json_values import Record, items, record, records, text, timestamp, word
-from symexp.audit.trace import CallStatus, Speaker, Trace
+from symexp.audit.trace import CallStatus, Speaker
 
 # --- Gemini CLI's sessions ---
-
 
 _WORKSPACE = re.compile(r"\*\*Workspace Directories:\*\*\s+- (.+)")
 _SAME_BATCH_SECONDS = 0.25
 
 
-def _is_gemini_cli(log: Log) -> bool:
-    return log.any_has("sessionId", "projectHash")
-
-
-def _read_gemini_cli(log: Log) -> Iterator[Trace]:
+@recognised_by(lambda log: log.any_has("sessionId", "projectHash"))
+def gemini_cli(log: Log) -> None:
     """Reads Gemini CLI's sessions: one document, or lines that each add a message or change an earlier one."""
     sessions: dict[str, tuple[Record, dict[object, Record]]] = {}
     messages: dict[object, Record] = {}
@@ -33,13 +28,13 @@ def _read_gemini_cli(log: Log) -> Iterator[Trace]:
         for message in [line] if "type" in line else records((record(line, "$set") or line).get("messages")):
             _merge_message(messages, message)
     for about, messages in sessions.values():
-        builder = TraceBuilder(about.get("sessionId"), acts_in_text=False)
-        builder.trace.subagent = "subagent" if about.get("kind") == "subagent" else ""
-        builder.housekeeping = _HOUSEKEEPING
+        session, agent = about.get("sessionId"), "subagent" if about.get("kind") == "subagent" else ""
+        builder = log.start_trace(
+            session, subagent=agent, acts_in_text=False, shows_answers=not agent, housekeeping=_HOUSEKEEPING
+        )
         seen: set[str] = set()
         for message in messages.values():
-            _add_message(builder, message, seen, log)
-        yield builder.finish(shows_answers=not builder.trace.subagent)
+            _add_message(builder, message, seen)
 
 
 def _merge_message(messages: dict[object, Record], message: Record) -> None:
@@ -51,15 +46,13 @@ def _merge_message(messages: dict[object, Record], message: Record) -> None:
     messages[key] = {**earlier, **message, "toolCalls": [answered.get(word(one.get("id")), one) for one in calls]}
 
 
-def _add_message(builder: TraceBuilder, message: Record, seen: set[str], log: Log) -> None:
+def _add_message(builder: TraceBuilder, message: Record, seen: set[str]) -> None:
     kind, content = word(message.get("type")), message.get("content")
     parts = [{"text": one} if isinstance(one, str) else record(one) for one in items(content) or [content]]
     said = "\n".join(word(part["text"]) for part in parts if "text" in part and not part.get("thought"))
     if kind == "gemini":
-        builder.trace.model = word(message.get("model")) or builder.trace.model
-        builder.respond()
-        builder.spend(message.get("tokens"))
-        builder.say(said)
+        builder.note(model=message.get("model"))
+        builder.respond(said, message.get("tokens"))
         sent = [record(part, "functionCall") for part in parts if "functionCall" in part]
         _add_calls(builder, records(message["toolCalls"]) or sent, seen)
     elif kind == "user" and (responses := _responses(parts)):
@@ -68,14 +61,15 @@ def _add_message(builder: TraceBuilder, message: Record, seen: set[str], log: Lo
     elif kind == "user" and "<state_snapshot>" in said:  # the agent's own summary
         builder.compact()
     elif kind == "user" and said.startswith(("<session_context>", "System: ")):
-        builder.folder = found[1] if (found := _WORKSPACE.search(said)) else builder.folder
+        if workspace := _WORKSPACE.search(said):
+            builder.folder = workspace[1]
         builder.hear(said)
     elif kind == "user":
         builder.user(said, message.get("timestamp"))
     elif kind == "info" and said.startswith("Request cancelled"):
         builder.interrupt()
-    elif kind not in ("info", "error", "warning"):
-        log.unknown_kinds[kind] += 1
+    else:
+        builder.skip(kind, ("info", "error", "warning"))
 
 
 def _add_calls(builder: TraceBuilder, calls: list[Record], seen: set[str]) -> None:
@@ -113,19 +107,14 @@ _SUMMARISED = (
 )
 
 
-def _is_gemini_stream(log: Log) -> bool:
-    return log.any_has("tool_id", "tool_name", "parameters", "type")
-
-
-def _read_gemini_stream(log: Log) -> Iterator[Trace]:
+@recognised_by(lambda log: log.any_has("tool_id", "tool_name", "parameters", "type"))
+def gemini_stream(log: Log) -> None:
     """Reads `--output-format stream-json`, in which a result is what the user saw, not what the model saw."""
-    builders: dict[str, TraceBuilder] = {}
     session = ""
     for (kind, role), events in groupby(log.records, lambda event: (word(event.get("type")), event.get("role"))):
         run = list(events)
         session = word(run[-1].get("session_id")) if kind == "init" else session
-        builder = builders.setdefault(session, TraceBuilder(session, run[-1].get("model")))
-        builder.housekeeping = _HOUSEKEEPING
+        builder = log.trace_of(session, session, run[-1].get("model"), housekeeping=_HOUSEKEEPING)
         if kind == "message":  # the agent's comes in pieces
             said = "".join(word(event.get("content")) for event in run)
             (builder.user if role == "user" else builder.say)(said)
@@ -140,7 +129,6 @@ def _read_gemini_stream(log: Log) -> Iterator[Trace]:
                     call.status = CallStatus.NO_RESULT
         elif kind not in ("init", "error", "result"):
             log.unknown_kinds[kind] += len(run)
-    yield from (builder.finish() for builder in builders.values())
 
 
 def _stream_outcome(event: Record) -> tuple[object, Outcome]:
@@ -158,44 +146,44 @@ def _is_qwen_code(log: Log) -> bool:
     return is_session or log.any_has(QWEN_MARK, "session_id")
 
 
-def _read_qwen_code(log: Log) -> Iterator[Trace]:
+@recognised_by(_is_qwen_code)
+def qwen_code(log: Log) -> None:
     """Reads sessions, with lines like Claude Code's round messages like Gemini's, or a stream like Claude Code's."""
-    return _read_qwen_stream(log) if log.any_has(QWEN_MARK, "session_id") else _read_qwen_session(log)
-
-
-def _read_qwen_stream(log: Log) -> Iterator[Trace]:
-    for trace in CLAUDE_CODE.read(log):
-        for call in trace.calls:
+    if not log.any_has(QWEN_MARK, "session_id"):
+        _read_qwen_session(log)
+        return
+    claude_code.read(log)
+    for builder in log.builders.values():
+        for call in builder.trace.calls:
             call.is_housekeeping = bool(_HOUSEKEEPING.fullmatch(call.tool))
             if call.tool == "run_shell_command" and call.status in (CallStatus.OK, CallStatus.ERROR):
                 call.output, failed = _shell_result(call.output)
                 call.status = CallStatus.ERROR if failed else call.status
-        yield trace
 
 
-def _read_qwen_session(log: Log) -> Iterator[Trace]:
-    builders: dict[str, TraceBuilder] = {}
+def _read_qwen_session(log: Log) -> None:
     for line in log.records:
         kind, subtype, time = word(line.get("type")), word(line.get("subtype")), line.get("timestamp")
         if kind not in ("user", "assistant", "tool_result") and subtype != "chat_compression":
-            log.unknown_kinds[kind] += kind != "system"
+            if kind != "system":
+                log.unknown_kinds[kind] += 1
             continue
-        agent = (word(line.get("agentId")) or "sidechain") if line.get("isSidechain") else ""
-        builder = builders.setdefault(agent, TraceBuilder(line.get("sessionId")))
-        builder.trace.subagent, builder.folder, builder.housekeeping = agent, word(line.get("cwd")), _HOUSEKEEPING
-        builder.trace.model = word(line.get("model")) or builder.trace.model
+        agent = sidechain(line)
+        builder = log.trace_of(
+            agent, line.get("sessionId"), subagent=agent, shows_answers=not agent, housekeeping=_HOUSEKEEPING
+        )
+        builder.folder = word(line.get("cwd"))
+        builder.note(model=line.get("model"))
         builder.stamp = f"{word(time)} {word(line.get('uuid'))}" if time else ""
         if subtype == "chat_compression":
             builder.compact()
             continue
         message = {**record(line, "message"), "role": "model" if kind == "assistant" else "user"}
-        said = GEMINI.add_message(builder, {**message, "usage": line.get("usageMetadata")}, log, time)
+        said = gemini.add_message(builder, {**message, "usage": line.get("usageMetadata")}, time)
         if subtype in ("", "agent_launch_prompt"):
             builder.user(said, time)
         else:
             builder.hear(said, Speaker.USER if subtype == "mid_turn_user_message" else Speaker.HARNESS)
-    for agent, builder in builders.items():
-        yield builder.finish(shows_answers=not agent)
 
 
 # --- The Gemini API, and the tools that Gemini CLI and Qwen Code share ---
@@ -238,7 +226,7 @@ def _shell_result(output: str) -> tuple[str, Outcome]:
     return "\n".join(lines), failed
 
 
-GEMINI = Dialect(
+gemini = Dialect(
     signs=("functionCall", "functionResponse", "function_response", "function_call+parts"),
     parts=keyed_parts,
     calls=("functionCall", "function_call"),
@@ -247,8 +235,3 @@ GEMINI = Dialect(
     tool="name",
     outcome=_function_result,
 )
-
-
-GEMINI_CLI = LogFormat(_is_gemini_cli, _read_gemini_cli)
-GEMINI_STREAM = LogFormat(_is_gemini_stream, _read_gemini_stream)
-QWEN_CODE = LogFormat(_is_qwen_code, _read_qwen_code)

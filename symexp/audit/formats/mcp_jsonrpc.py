@@ -3,33 +3,28 @@
 import re
 from collections.abc import Iterator
 
-from symexp.audit.formats.builder import TraceBuilder, status_of
-from symexp.audit.formats.log import Log, LogFormat
+from symexp.audit.formats.builder import status_of
+from symexp.audit.formats.log import Log, recognised_by
 from symexp.audit.json_values import Record, embedded, nested_records, record, records, text, word
-from symexp.audit.trace import CallStatus, Trace
+from symexp.audit.trace import CallStatus
 
 GATE_LOG_KEY, GATE_LOG_VERSION = "symexp_gate_log", 1
 _SERVER_REQUESTS = ("sampling/createMessage", "elicitation/create", "roots/list", "ping")
 _TOLD_FAILURE = re.compile(r"(Database|SQL|SQLite|Query) error: ", re.IGNORECASE)
 
 
-def _is_mcp_jsonrpc(log: Log) -> bool:
-    return log.any_has(GATE_LOG_KEY) or ('"jsonrpc"' in log.text and "tools/call" in log.text)
-
-
-def _read_mcp_jsonrpc(log: Log) -> Iterator[Trace]:
+@recognised_by(lambda log: log.any_has(GATE_LOG_KEY) or ('"jsonrpc"' in log.text and "tools/call" in log.text))
+def mcp_jsonrpc(log: Log) -> None:
     if any(one.get(GATE_LOG_KEY, GATE_LOG_VERSION) != GATE_LOG_VERSION for one in log.records):
         raise log.place.error("a newer symexp gate wrote it. Upgrade symexp.")
-    builder = TraceBuilder(one_request=True)
+    builder = log.start_trace(one_request=True, shows_answers=False)
     hints: dict[str, bool] = {}
-    traces: list[Trace] = []
     asked_back: set[str] = set()  # the server numbers its own requests, so they may share an id with a call
     for wrapper, message in _messages(log):
         method, time = message.get("method"), wrapper.get("time", wrapper.get("timestamp"))
         key = repr(message.get("id"))  # 1 and "1" are different ids
         if method == "initialize" and builder.trace.calls:
-            traces.append(builder.finish(shows_answers=False))
-            builder = TraceBuilder(one_request=True)
+            builder = log.start_trace(one_request=True, shows_answers=False)
         elif method == "tools/call":
             name = word(record(message, "params").get("name"))
             call = builder.call(key, name, record(message, "params").get("arguments"))
@@ -44,17 +39,14 @@ def _read_mcp_jsonrpc(log: Log) -> Iterator[Trace]:
         elif method is None and task_id(message):
             continue  # the call has not finished
         elif method is None and builder.awaits(key) and "role" not in record(message, "result"):
-            output, status = outcome(message)
-            if answered := builder.result(key, output, time=time):
-                answered.status = status
+            builder.result(key, *outcome(message), time)
             builder.respond()
-    if builder.trace.calls or log.any_has(GATE_LOG_KEY):
-        traces.append(builder.finish(shows_answers=False))
-    if not traces:
+    if not builder.trace.calls and not log.any_has(GATE_LOG_KEY):  # an idle session is no run
+        log.builders.popitem()
+    if not log.builders:
         raise log.place.error(
             "no tools/call request in it is whole JSON on one line. Log the messages without cutting them."
         )
-    return iter(traces)
 
 
 def read_only_hints(listing: Record) -> dict[str, bool]:
@@ -102,6 +94,3 @@ def _messages(log: Log) -> Iterator[tuple[Record, Record]]:
             if "jsonrpc" in one and id(one) not in inside:
                 inside |= set(map(id, nested_records(one)))  # a result may quote other traffic
                 yield record(value), one
-
-
-MCP_JSONRPC = LogFormat(_is_mcp_jsonrpc, _read_mcp_jsonrpc)

@@ -1,47 +1,34 @@
 """Reads OpenAI's chat messages and Responses items, and ShareGPT's chats, which are like them."""
 
 import re
-from collections.abc import Iterator
 
-from symexp.audit.formats.builder import (
-    TraceBuilder,
-    conversations,
-    finish_conversation,
-    format_marks,
-    start_conversation,
-)
-from symexp.audit.formats.log import Log, LogFormat
-from symexp.audit.json_values import Record, embedded, items, record, records, text, word
-from symexp.audit.trace import Call, CallStatus, Trace
+from symexp.audit.formats.builder import TraceBuilder
+from symexp.audit.formats.log import Log, recognised_by
+from symexp.audit.json_values import Record, embedded, items, record, records, succeeded, text, word
+from symexp.audit.trace import Call, CallStatus
 
 # --- Chat Completions ---
-
 
 _ARGUMENT_KEYS = ("arguments", "input", "args", "parameters")
 
 
 def _is_openai_chat(log: Log) -> bool:
-    messages = (message for _, conversation in conversations(log) for message in conversation)
-    return any("role" in message and ("content" in message or "tool_calls" in message) for message in messages)
+    return any("role" in message and ("content" in message or "tool_calls" in message) for message in log.messages)
 
 
-def _read_openai_chat(log: Log) -> Iterator[Trace]:
+@recognised_by(_is_openai_chat)
+def openai_chat(log: Log) -> None:
     """Reads OpenAI chat messages, which several other formats wrap."""
-    for wrapper, messages in conversations(log):
-        builder = start_conversation(wrapper)
-        for message in messages:
-            add_chat_message(builder, message, log)
-        yield finish_conversation(builder, messages)
+    for builder, message in log.each_message():
+        add_chat_message(builder, message)
 
 
-def add_chat_message(builder: TraceBuilder, message: Record, log: Log) -> None:
+def add_chat_message(builder: TraceBuilder, message: Record) -> None:
     role, content = word(message.get("role")).strip().lower(), message.get("content")
     if role == "user":
         builder.user(content)
     elif role == "assistant":
-        builder.respond()
-        builder.say(content)
-        builder.spend(message.get("usage"))
+        builder.respond(content, message.get("usage"))
         for call in records(embedded(message.get("tool_calls"))):
             function = record(call, "function") or record(call, "custom") or call
             arguments = next((function[key] for key in _ARGUMENT_KEYS if key in function), None)
@@ -51,44 +38,39 @@ def add_chat_message(builder: TraceBuilder, message: Record, log: Log) -> None:
     elif role in ("tool", "function"):
         key = message.get("tool_call_id") or next(iter(items(message.get("tool_call_ids"))), None)
         builder.result(key or builder.next_awaited(message.get("name")), content)
-    elif role not in ("system", "developer"):
-        log.unknown_kinds[role] += 1
+    else:
+        builder.skip(role, ("system", "developer"))
 
 
 # --- The Responses API ---
 
-
 _CALL_ITEMS = ("function_call", "custom_tool_call")
 
 
-def _is_openai_responses(log: Log) -> bool:
-    return _is_bare(log) or any(map(_is_exchange, log.records))
-
-
-def _read_openai_responses(log: Log) -> Iterator[Trace]:
+@recognised_by(lambda log: _is_bare(log) or any(map(_is_exchange, log.records)))
+def openai_responses(log: Log) -> None:
     """Reads items of the OpenAI Responses API."""
     exchanges = list(filter(_is_exchange, log.records))
     if _is_bare(log):
         exchanges = [{"output": run} for run in log.bare_runs()]
-    builders: list[TraceBuilder] = []
     open_ends: dict[str, TraceBuilder] = {}
     for exchange in exchanges:
         response = record(exchange, "response") or exchange
         request = record(exchange, "responses_create_params") or record(exchange, "request") or exchange
         previous = word(request.get("previous_response_id") or response.get("previous_response_id"))
         if (builder := open_ends.pop(previous, None) if previous else None) is None:
-            builder = start_conversation({**record(request, "metadata"), "model": response.get("model"), **exchange})
+            about = {**record(request, "metadata"), "model": response.get("model"), **exchange}
+            builder = log.start_trace(about.get("id", about.get("instance_id")), about["model"])
+            builder.trace.success = succeeded(about.get("reward"))
             builder.user(record(request, "metadata").get("problem_statement"))
-            builders.append(builder)
         open_ends[word(response.get("id"))] = builder
         if isinstance(request.get("input"), str):
             builder.user(request["input"])
         for item in records(request.get("input")) + records(response.get("output")):
-            add_response_item(builder, item, log)
-    yield from (builder.finish() for builder in builders)
+            add_response_item(builder, item)
 
 
-def add_response_item(builder: TraceBuilder, item: Record, log: Log) -> Call | None:
+def add_response_item(builder: TraceBuilder, item: Record) -> Call | None:
     """Adds an item to the trace, and returns the call that it makes, if any."""
     kind = word(item.get("type", "message"))
     if kind == "message":
@@ -112,8 +94,8 @@ def add_response_item(builder: TraceBuilder, item: Record, log: Log) -> Call | N
         builder.respond()
     elif kind == "compaction":
         builder.compact()
-    elif kind not in ("reasoning", "ghost_snapshot"):
-        log.unknown_kinds[kind] += 1
+    else:
+        builder.skip(kind, ("reasoning", "ghost_snapshot"))
     return None
 
 
@@ -128,7 +110,6 @@ def _is_exchange(one: Record) -> bool:
 
 # --- ShareGPT ---
 
-
 _ACTION = re.compile(r"^Action: *([\w.-]+)\s*\nAction Input:", re.MULTILINE)
 _FUNCTION = re.compile(r"<function=([\w.-]+)>\s*(?=<parameter=|</function>)")
 _PARAMETER = re.compile(r"<parameter=([\w.-]+)>")
@@ -138,8 +119,8 @@ _RESULT_ROLES = ("observation", "function", "tool", "function-response", "tool_r
 
 
 def _is_sharegpt(log: Log) -> bool:
-    messages = [message for _, conversation in conversations(log) for message in conversation]
-    if {"from", "value"} <= format_marks(log) or any(message.get("role") in _CALL_ROLES for message in messages):
+    messages = log.messages
+    if {"from", "value"} <= log.marks or any(message.get("role") in _CALL_ROLES for message in messages):
         return True
     if any(message.get("tool_calls") or message.get("function_call") for message in messages):
         return False
@@ -147,20 +128,20 @@ def _is_sharegpt(log: Log) -> bool:
     return any("</tool_call>" in one or _FUNCTION.search(one) for one in said)
 
 
-def _read_sharegpt(log: Log) -> Iterator[Trace]:
+@recognised_by(_is_sharegpt)
+def sharegpt(log: Log) -> None:
     """Reads turns in which calls have a role of their own, or are written into the agent's text."""
-    for wrapper, messages in conversations(log):
-        builder, before = start_conversation(wrapper), ""
+    for wrapper, messages in log.conversations:
+        builder, before = log.start_conversation(wrapper, messages), ""
         for message in messages:
             role = word(message.get("from", message.get("role"))).lower()
             if not (role in _CALL_ROLES and before in _CALL_ROLES):
                 builder.respond()
-            _add_turn(builder, role, text(message.get("value", message.get("content"))), log)
+            _add_turn(builder, role, text(message.get("value", message.get("content"))))
             before = role
-        yield finish_conversation(builder, messages)
 
 
-def _add_turn(builder: TraceBuilder, role: str, value: str, log: Log) -> None:
+def _add_turn(builder: TraceBuilder, role: str, value: str) -> None:
     if builder.awaits("") and role not in ("gpt", "assistant") and (heading := _RESULT_HEADING.match(value)):
         builder.result(None, value[heading.end() :])
     elif role in _RESULT_ROLES or (role in ("human", "user") and value.lstrip().startswith("<tool_response>")):
@@ -170,9 +151,9 @@ def _add_turn(builder: TraceBuilder, role: str, value: str, log: Log) -> None:
     elif role in ("human", "user"):
         builder.user(value)
     elif role in _CALL_ROLES:
-        _add_written_calls(builder, _tagged(value, "tool_call") or [value.rpartition("</think>")[2]], log)
+        _add_written_calls(builder, _tagged(value, "tool_call") or [value.rpartition("</think>")[2]])
     elif role not in ("gpt", "assistant"):
-        log.unknown_kinds[role] += role not in ("system", "developer")
+        builder.skip(role, ("system", "developer"))
     elif _FUNCTION.search(value):
         before, *pieces = _FUNCTION.split(value)
         builder.say(before.partition("<tool_call>")[0])
@@ -180,7 +161,7 @@ def _add_turn(builder: TraceBuilder, role: str, value: str, log: Log) -> None:
             builder.call(None, name, _parameters(body))
     elif written := _tagged(value, "tool_call"):
         builder.say(value.partition("<tool_call>")[0])
-        _add_written_calls(builder, written, log)
+        _add_written_calls(builder, written)
     elif action := _ACTION.search(value):
         builder.say(value[: action.start()])
         builder.call(None, action[1], value[action.end() :].strip())
@@ -188,14 +169,14 @@ def _add_turn(builder: TraceBuilder, role: str, value: str, log: Log) -> None:
         builder.say(value)
 
 
-def _add_written_calls(builder: TraceBuilder, written: list[str], log: Log) -> None:
+def _add_written_calls(builder: TraceBuilder, written: list[str]) -> None:
     for source in written:
         parsed = embedded(source)
         calls: list[Record] = records(parsed) or records([parsed])
         for call in (record(call, "function") or call for call in calls):
             builder.call(None, call.get("name"), call.get("arguments", call.get("parameters")))
         if not calls:
-            log.unknown_kinds["(a call that is not JSON)"] += 1
+            builder.skip("(a call that is not JSON)")
             builder.has_hidden_actions = True
 
 
@@ -207,8 +188,3 @@ def _parameters(body: str) -> Record:
 
 def _tagged(source: str, tag: str) -> list[str]:
     return [piece.partition(f"</{tag}>")[0].strip() for piece in source.split(f"<{tag}>")[1:]]
-
-
-OPENAI_CHAT = LogFormat(_is_openai_chat, _read_openai_chat)
-OPENAI_RESPONSES = LogFormat(_is_openai_responses, _read_openai_responses)
-SHAREGPT = LogFormat(_is_sharegpt, _read_sharegpt)

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from symexp.audit.formats.builder import TraceBuilder
-from symexp.audit.formats.log import Log, LogFormat
+from symexp.audit.formats.log import Log, recognised_by
 from symexp.audit.json_values import Record, embedded, record, records, text, timestamp, word
-from symexp.audit.trace import Trace
 
 _CONTAINERS = ("resourceSpans", "batches", "data", "scopeSpans", "instrumentationLibrarySpans", "spans")
 _NAME = ("gen_ai.tool.name", "tool.name")
@@ -47,16 +46,14 @@ class _Span(NamedTuple):
         return kinds[0] == "execute_tool" or kinds[1] == "TOOL"
 
 
-def _is_otel(log: Log) -> bool:
-    return any(_spans(log.records))
-
-
-def _read_otel(log: Log) -> Iterator[Trace]:
+@recognised_by(lambda log: any(_spans(log.records)))
+def otel(log: Log) -> None:
     traces: dict[str, dict[str, _Span]] = {}
     for raw in _spans(log.records):
         traces.setdefault(_id(raw, "trace"), {})[_id(raw, "span")] = _as_span(raw)
     for trace_id, spans in traces.items():
-        yield _read_trace(trace_id, sorted(_without_repeats(spans), key=lambda span: span.start))
+        builder = log.start_trace(trace_id, one_request=True, shows_answers=False)
+        _add_spans(builder, sorted(_without_repeats(spans), key=lambda span: span.start))
 
 
 def _without_repeats(spans: dict[str, _Span]) -> list[_Span]:
@@ -76,8 +73,7 @@ def _without_repeats(spans: dict[str, _Span]) -> list[_Span]:
     return list(kept.values())
 
 
-def _read_trace(trace_id: str, spans: list[_Span]) -> Trace:
-    builder = TraceBuilder(trace_id, one_request=True)
+def _add_spans(builder: TraceBuilder, spans: list[_Span]) -> None:
     has_responses = any(span.first(_MODEL) and not span.is_tool for span in spans)
     heard: set[str] = set()
     busy_until = 0.0
@@ -91,20 +87,17 @@ def _read_trace(trace_id: str, spans: list[_Span]) -> Trace:
             if wrapped := record(embedded(result)):
                 result = wrapped["content"] if records(wrapped.get("content")) else result
             if result is not None or span.failed:
-                builder.result(
-                    len(builder.trace.calls) - 1, result, span.failed or bool(wrapped.get("isError")) or None
-                )
+                builder.result(call.id, result, span.failed or bool(wrapped.get("isError")) or None)
             call.seconds = max(0, span.end - span.start)
         elif model := word(span.first(_MODEL)):
             builder.trace.model = builder.trace.model or model
-            builder.respond()
-            builder.spend({"input_tokens": span.first(_INPUT_TOKENS), "output_tokens": span.first(_OUTPUT_TOKENS)})
+            usage = {"input_tokens": span.first(_INPUT_TOKENS), "output_tokens": span.first(_OUTPUT_TOKENS)}
+            builder.respond(usage=usage)
             for said in (said for said in _user_texts(span.attributes) if said not in heard):
                 heard.add(said)
                 builder.user(said)
     if not builder.trace.calls and (not has_responses or any(map(_mentions_calls, spans))):
         builder.trace.problem = "it has no tool spans. Turn on the tracing of tools in the agent's instrumentation."
-    return builder.finish(shows_answers=False)
 
 
 def _mentions_calls(span: _Span) -> bool:
@@ -166,6 +159,3 @@ def _whole(value: object) -> object:
 def _seconds(value: object, per_second: float) -> float:
     value = _whole(value)
     return (timestamp(value) or 0) / (1 if isinstance(value, str) else per_second)
-
-
-OTEL = LogFormat(_is_otel, _read_otel)

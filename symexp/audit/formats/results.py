@@ -47,12 +47,13 @@ def read_episodes(file: Path) -> Iterator[Trace]:
 
 
 def _trace(episode: _Row, steps: list[_Row]) -> Trace:
-    builder = TraceBuilder(episode["episode_id"], episode["model"] or episode["agent"], one_request=True)
+    model = episode["model"] or episode["agent"]
+    builder = TraceBuilder(episode["episode_id"], model, one_request=True, shows_answers=False)
     builder.user(steps[0]["opening"])
     for step in steps:
         if step["call"]:
             _add_step(builder, step)
-    trace = builder.finish(shows_answers=False)
+    trace = builder.finish()
     trace.success, trace.budget = episode["success"], episode["budget"]
     trace.out_of_budget = episode["status"] == Status.BUDGET_EXHAUSTED
     trace.through_gate = any("gate" in step for step in steps)

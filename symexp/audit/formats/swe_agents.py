@@ -2,16 +2,14 @@
 
 import re
 import shlex
-from collections.abc import Iterator
 from itertools import pairwise
 
 from symexp.audit.formats.builder import TraceBuilder
-from symexp.audit.formats.log import Log, LogFormat
+from symexp.audit.formats.log import Log, recognised_by
 from symexp.audit.json_values import Record, count, embedded, number, record, records, text, word
-from symexp.audit.trace import CallStatus, Trace
+from symexp.audit.trace import CallStatus
 
 # --- SWE-agent ---
-
 
 _FAILURE = re.compile(
     r"\s*(Your proposed edit has introduced|No replacement was performed|Traceback|Error\b|The path .* does not exist"
@@ -24,14 +22,16 @@ def _is_swe_agent(log: Log) -> bool:
     return any("trajectory" in one and ("history" in one or "environment" in one) for one in log.records)
 
 
-def _read_swe_agent(log: Log) -> Iterator[Trace]:
+@recognised_by(_is_swe_agent)
+def swe_agent(log: Log) -> None:
     """Reads SWE-agent's trajectories, in which the editor's tools look like shell commands."""
-    return map(_swe_agent_trace, log.records)
+    for run in log.records:
+        _add_swe_agent_run(log, run)
 
 
-def _swe_agent_trace(run: Record) -> Trace:
+def _add_swe_agent_run(log: Log, run: Record) -> None:
     model = record(embedded(run.get("replay_config")), "agent", "model")
-    builder = TraceBuilder(model=model.get("name"), one_request=True)
+    builder = log.start_trace(model=model.get("name"), one_request=True)
     builder.trace.budget = count(model.get("per_instance_call_limit"))
     builder.trace.out_of_budget = "exit_cost" in word(record(run, "info").get("exit_status"))
     tasks = (one for one in records(run.get("history")) if one.get("role") == "user" and not one.get("is_demo"))
@@ -39,13 +39,11 @@ def _swe_agent_trace(run: Record) -> Trace:
     for step in records(run.get("trajectory")):
         state, output = record(embedded(step.get("state"))), text(step.get("observation"))
         builder.folder = builder.folder or word(state.get("working_dir"))
-        builder.respond()
-        builder.say(step.get("thought"))
+        builder.respond(step.get("thought"))
         call = builder.call(None, *_as_call(text(step.get("action")).strip(), word(state.get("open_file"))))
         builder.result(None, output, bool(_FAILURE.match(output[:500])))
         call.seconds = number(step.get("execution_time"))
         builder.folder = word(state.get("working_dir"))
-    return builder.finish()
 
 
 def _as_call(action: str, open_file: str) -> tuple[str, Record]:
@@ -71,7 +69,6 @@ def _as_call(action: str, open_file: str) -> tuple[str, Record]:
 
 # --- mini-swe-agent ---
 
-
 _FENCE = re.compile(r"```(?:bash|mswea_bash_command)[^\S\n]*\n(.*?)\n```", re.DOTALL)
 _RETURN_CODE = re.compile(r"<returncode>(-?\d+)</returncode>")
 _OUTPUT_TAGS = ("output", "output_head", "output_tail")
@@ -84,14 +81,16 @@ def _is_mini_swe_agent(log: Log) -> bool:
     )
 
 
-def _read_mini_swe_agent(log: Log) -> Iterator[Trace]:
+@recognised_by(_is_mini_swe_agent)
+def mini_swe_agent(log: Log) -> None:
     """Reads mini-swe-agent's trajectories: one fenced command in each message, or tool calls."""
-    return map(_mini_swe_agent_trace, log.records)
+    for run in log.records:
+        _add_mini_swe_agent_run(log, run)
 
 
-def _mini_swe_agent_trace(run: Record) -> Trace:
+def _add_mini_swe_agent_run(log: Log, run: Record) -> None:
     config = record(run, "info", "config")
-    builder = TraceBuilder(run.get("instance_id"), record(config, "model").get("model_name"), one_request=True)
+    builder = log.start_trace(run.get("instance_id"), record(config, "model").get("model_name"), one_request=True)
     builder.folder = word(record(config, "environment").get("cwd"))
     builder.trace.budget = count(record(config, "agent").get("step_limit"))
     builder.trace.out_of_budget = record(run, "info").get("exit_status") == "LimitsExceeded"
@@ -101,11 +100,9 @@ def _mini_swe_agent_trace(run: Record) -> Trace:
         role, content, extra = message.get("role"), text(message.get("content")), record(message, "extra")
         if role == "assistant":
             responses += 1
-            builder.respond()
-            builder.spend(record(extra, "response", "usage"))
+            builder.respond(_FENCE.sub("", content), record(extra, "response", "usage"))
             fences = [] if "actions" in extra else _FENCE.findall(content)
             actions = [{"command": fences[0]}] if len(fences) == 1 else records(extra.get("actions"))
-            builder.say(_FENCE.sub("", content))
             waiting = [action.get("tool_call_id") for action in actions]
             for action in actions:
                 builder.call(action.get("tool_call_id"), "bash", {"command": action.get("command")})
@@ -117,7 +114,6 @@ def _mini_swe_agent_trace(run: Record) -> Trace:
             builder.user(content)
     if responses and not builder.trace.calls:
         builder.trace.problem = "no message holds one command in a bash fence. Check the agent's action format."
-    return builder.finish()
 
 
 def _untagged_output(content: str) -> str:
@@ -128,7 +124,6 @@ def _untagged_output(content: str) -> str:
 
 
 # --- OpenHands ---
-
 
 _NOT_CALLS = ("message", "system", "recall", "change_agent_state", "null")
 _TOOLS = {"run": "execute_bash", "run_ipython": "execute_ipython_cell"}
@@ -141,37 +136,37 @@ def _is_openhands(log: Log) -> bool:
     return any(_is_event(event) for one in log.records for event in [one, *records(one.get("history"))[:20]])
 
 
-def _read_openhands(log: Log) -> Iterator[Trace]:
+@recognised_by(_is_openhands)
+def openhands(log: Log) -> None:
     """Reads OpenHands' events: the older flat ones, and those of its SDK."""
     for run in [one for one in log.records if "history" in one] or [{"history": one} for one in log.bare_runs()]:
         settings = record(run, "metadata")
         model = record(settings, "llm_config").get("model")
-        builder = TraceBuilder(run.get("instance_id"), model, one_request="instance_id" in run)
+        builder = log.start_trace(run.get("instance_id"), model, one_request="instance_id" in run)
         builder.trace.budget = count(settings.get("max_iterations"))
         builder.trace.out_of_budget = "maximum iteration" in text(run.get("error"))
         for event in records(run["history"]):
-            (_add_sdk_event if "kind" in event else _add_flat_event)(builder, event, log)
+            (_add_sdk_event if "kind" in event else _add_flat_event)(builder, event)
         if not records(run["history"]):
             builder.trace.problem = "its history is empty. The run may have crashed before it was saved."
-        yield builder.finish()
 
 
 def _is_event(event: Record) -> bool:
     return "source" in event and ("action" in event or "observation" in event or event.get("kind") == "MessageEvent")
 
 
-def _add_flat_event(builder: TraceBuilder, event: Record, log: Log) -> None:
+def _add_flat_event(builder: TraceBuilder, event: Record) -> None:
     action, arguments, time = word(event.get("action")), record(event, "args"), event.get("timestamp")
-    if action == "message":
-        said = arguments.get("content")
-        builder.user(said, time) if event.get("source") == "user" else builder.say(said)
+    if action == "message" and event.get("source") == "user":
+        builder.user(arguments.get("content"), time)
+    elif action == "message":
+        builder.say(arguments.get("content"))
     elif action == "condensation":
         builder.compact()
     elif action and action not in _NOT_CALLS and event.get("source") == "agent":
         response = record(event, "tool_call_metadata", "model_response")
         builder.trace.model = builder.trace.model or word(response.get("model"))
-        builder.respond(response.get("id"))
-        builder.spend(response.get("usage"))
+        builder.respond(usage=response.get("usage"), response_id=response.get("id"))
         if action == "call_tool_mcp":
             builder.call(event.get("id"), arguments.get("name"), arguments.get("arguments"))
         else:
@@ -182,36 +177,30 @@ def _add_flat_event(builder: TraceBuilder, event: Record, log: Log) -> None:
     elif (kind := word(event.get("observation"))) and kind not in (*_NOT_CALLS, "agent_state_changed"):
         shell = record(event, "extras", "metadata") or record(event, "extras")
         failed = number(shell["exit_code"]) not in (0, -1) if "exit_code" in shell else kind == "error" or None
-        call = builder.result(event.get("cause"), event.get("content"), failed, time)
-        if call and kind == "user_rejected":
-            call.status = CallStatus.REJECTED
-        builder.folder = word(shell.get("working_dir")) or builder.folder
+        outcome = CallStatus.REJECTED if kind == "user_rejected" else failed
+        builder.result(event.get("cause"), event.get("content"), outcome, time)
+        builder.note(folder=shell.get("working_dir"))
     elif not kind and not (action in _NOT_CALLS or (action and event.get("source") in ("user", "environment"))):
-        log.unknown_kinds[action] += 1
+        builder.skip(action)
 
 
-def _add_sdk_event(builder: TraceBuilder, event: Record, log: Log) -> None:
+def _add_sdk_event(builder: TraceBuilder, event: Record) -> None:
     kind, time = word(event["kind"]), event.get("timestamp")
-    if kind == "MessageEvent":
-        said = record(event, "llm_message").get("content")
-        builder.user(said, time) if event.get("source") == "user" else builder.say(said)
+    if kind == "MessageEvent" and event.get("source") == "user":
+        builder.user(record(event, "llm_message").get("content"), time)
+    elif kind == "MessageEvent":
+        builder.say(record(event, "llm_message").get("content"))
     elif kind == "ActionEvent":
-        builder.respond(event.get("llm_response_id"))
+        builder.respond(response_id=event.get("llm_response_id"))
         builder.call(event.get("tool_call_id") or event.get("id"), event.get("tool_name"), event.get("action"))
     elif kind in _RESULTS:
         seen = record(event, "observation")
         failed = not seen or bool(seen.get("is_error")) or number(seen.get("exit_code")) not in (None, 0, -1)
         content = seen.get("content", seen.get("output", event.get("error")))
-        call = builder.result(event.get("tool_call_id") or event.get("action_id"), content, failed, time)
-        if call and kind == "UserRejectObservation":
-            call.status = CallStatus.REJECTED
-        builder.folder = word(record(seen, "metadata").get("working_dir")) or builder.folder
+        outcome = CallStatus.REJECTED if kind == "UserRejectObservation" else failed
+        builder.result(event.get("tool_call_id") or event.get("action_id"), content, outcome, time)
+        builder.note(folder=record(seen, "metadata").get("working_dir"))
     elif kind == "Condensation":
         builder.compact()
-    elif kind not in _BOOKKEEPING:
-        log.unknown_kinds[kind] += 1
-
-
-SWE_AGENT = LogFormat(_is_swe_agent, _read_swe_agent)
-MINI_SWE_AGENT = LogFormat(_is_mini_swe_agent, _read_mini_swe_agent)
-OPENHANDS = LogFormat(_is_openhands, _read_openhands)
+    else:
+        builder.skip(kind, _BOOKKEEPING)
