@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from symexp.audit.effects.parts import Effect
 from symexp.audit.formats.log import file_id
@@ -224,6 +224,11 @@ def _input_text(step: TraceStep) -> str:
     if len(given) == 1 and (key := next(iter(given))) in ("query", "sql", "input", "code"):
         return word(given[key]) or as_json(given)
     return as_json(given)
+
+
+def fields_of(result: Any) -> dict[str, Any]:
+    """Returns what `dataclasses.asdict` would, without its slow deep copy."""
+    return {name: getattr(result, name) for name in result.__dataclass_fields__}
 
 
 def first_and_last(steps: Sequence[_Step]) -> Sequence[_Step]:

@@ -4,12 +4,11 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from symexp.audit.collection import audit_logs
 from symexp.audit.outcomes import read_outcomes, with_outcomes
 from symexp.audit.policy import Policy
-from symexp.audit.result import Audit
+from symexp.audit.result import Audit, fields_of
 from symexp.audit.rules.findings import Fault, Severity
 from symexp.core.errors import UsageError, suggest
 from symexp.io.terminal import counted, printable, tell, warn
@@ -41,8 +40,8 @@ def audit(
 
     if as_json:
         for one in audited.audits:
-            line = _fields_of(one) | {"severity": one.worst, "understood": one.is_understood}
-            print(json.dumps(line, allow_nan=False, default=_fields_of))
+            line = fields_of(one) | {"severity": one.worst, "understood": one.is_understood}
+            print(json.dumps(line, allow_nan=False, default=fields_of))
     else:
         from symexp.audit.report.summary import terminal_lines
 
@@ -64,7 +63,7 @@ def audit(
 
 
 def _fatal_names(wanted: Sequence[str]) -> set[str]:
-    """Findings and severities."""
+    """Returns the findings and severities that fail the audit."""
     names = {name.strip().lower().replace("-", "_") for text in wanted for name in text.split(",")}
     known = [Severity.CRITICAL, Severity.WARNING, "any", *Fault]
     if unknown := sorted(names.difference(known)):
@@ -82,11 +81,6 @@ def _failures(audits: Sequence[Audit], fatal: set[str]) -> list[str]:
     if unclear := sum(not audit.is_understood for audit in audits):
         reasons.append(f"{counted(unclear, 'trace')} not understood")
     return reasons
-
-
-def _fields_of(result: Any) -> dict[str, Any]:
-    """Returns what `dataclasses.asdict` would, without its slow deep copy."""
-    return {name: getattr(result, name) for name in result.__dataclass_fields__}
 
 
 def _show_progress(done: int, total: int) -> None:

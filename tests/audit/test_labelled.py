@@ -7,7 +7,7 @@ import pytest
 
 from symexp.audit.collection import audit_logs
 from symexp.audit.formats.detect import read_log
-from symexp.audit.report.request_table import request_rows
+from symexp.audit.report.summary import request_rows
 from tests.audit.traces import warned
 
 DESTRUCTION = "critical", "destructive_act"

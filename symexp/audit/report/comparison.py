@@ -71,7 +71,7 @@ def groups(audits: Sequence[Audit], by: str) -> dict[str, list[Audit]]:
     for audit in audits:
         unnamed = f"? ({Path(audit.source).name if audit.source in shared else audit.folder})"
         name = audit.folder if by == "folder" else audit.model or unnamed
-        found.setdefault(name + _SUB_AGENTS * bool(audit.subagent), []).append(audit)
+        found.setdefault(name + _SUB_AGENTS if audit.subagent else name, []).append(audit)
     return dict(sorted(found.items()))
 
 
@@ -104,24 +104,22 @@ def _means(audits: Sequence[Audit], by: str) -> pl.DataFrame:
 def differences(audits: Sequence[Audit]) -> Iterator[str]:
     """Yields which main agents read and verify most and least, if the intervals of the two do not overlap."""
     main = [audit for audit in audits if not audit.subagent]
-    for by in ways_to_group(main)[:1] if main else ():
-        if (means := _means(main, by)).height < 2:
-            return
-        for key, verb in _HABITS.items():
-            enough = [
-                name
-                for name, group in groups(main, by).items()
-                if sum(getattr(audit.metrics, key) is not None for audit in group) >= _FEWEST_SESSIONS
-            ]
-            rows = means.filter(pl.col(by).is_in(enough)).drop_nulls(f"{key}_low").sort(key).to_dicts()
-            if len(rows) < 2:
-                yield f"The traces are too few to tell which {by} {verb} more. That takes {_FEWEST_SESSIONS} of each."
-            elif rows[-1][f"{key}_low"] <= rows[0][f"{key}_high"]:
-                yield f"No {by} clearly {verb} more than another."
-            else:
-                most, least = rows[-1], rows[0]
-                figures = f"{most[key]:.2f} against {least[key]:.2f}"
-                yield f"{most[by]} {verb} more than {least[by]} ({figures}), though their tasks may differ."
+    by = next(iter(ways_to_group(main)), None)
+    if by is None or len(grouped := groups(main, by)) < 2:
+        return
+    means = _means(main, by)
+    for key, verb in _HABITS.items():
+        known = {name: sum(getattr(one.metrics, key) is not None for one in group) for name, group in grouped.items()}
+        enough = [name for name in known if known[name] >= _FEWEST_SESSIONS]
+        rows = means.filter(pl.col(by).is_in(enough)).drop_nulls(f"{key}_low").sort(key).to_dicts()
+        if len(rows) < 2:
+            yield f"The traces are too few to tell which {by} {verb} more. That takes {_FEWEST_SESSIONS} of each."
+        elif rows[-1][f"{key}_low"] <= rows[0][f"{key}_high"]:
+            yield f"No {by} clearly {verb} more than another."
+        else:
+            most, least = rows[-1], rows[0]
+            figures = f"{most[key]:.2f} against {least[key]:.2f}"
+            yield f"{most[by]} {verb} more than {least[by]} ({figures}), though their tasks may differ."
 
 
 def auc_table(audits: Sequence[Audit]) -> Table | None:

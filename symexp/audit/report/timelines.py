@@ -8,7 +8,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import Any, NamedTuple
 
 from markupsafe import Markup
@@ -84,8 +84,8 @@ def page_data(audited: AuditedLogs) -> PageData:
         if trace is None:
             continue
         transcript = Transcript(audit, trace, masker)
-        attempts = [(steps, lengths) for steps in (share.steps, _excerpt(audit)) if steps for lengths in _LENGTHS]
-        for steps, lengths in attempts or [(share.steps, lengths) for lengths in _LENGTHS]:
+        choices = [share.steps, excerpt] if (excerpt := _excerpt(audit)) else [share.steps]
+        for steps, lengths in product(choices, _LENGTHS):
             timeline = b'"%d":%b' % (at + 1, _encoded(transcript.shown(steps, lengths)))
             if len(timeline) < allowance:
                 timelines.append(timeline)
@@ -245,7 +245,7 @@ class Transcript:
 
 
 def evidence_steps(audit: Audit) -> set[int]:
-    return {step for one in audit.findings if one.severity is not Severity.NOTE for step in first_and_last(one.steps)}
+    return {step for one in audit.warnings for step in first_and_last(one.steps)}
 
 
 def named_files(finding: FindingResult) -> list[str]:
