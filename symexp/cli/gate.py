@@ -34,7 +34,7 @@ def gate(command: Sequence[str], policy_file: Path | None) -> int:
     if policy_file and policy.gate.log_folder:
         folder = policy_file.expanduser().parent / Path(policy.gate.log_folder).expanduser()
     log = GateLog(folder, Masker([token or ""]))
-    tell(f"symexp gate {'refuses nothing, and ' * policy.gate.log_only}logs to {log.path}")
+    tell(f"symexp gate {'refuses nothing, and logs' if policy.gate.log_only else 'logs'} to {log.path}")
     proxy = Proxy(Referee(policy, log), command, token)
     anyio.run(proxy.run)
     return 1 if proxy.failure or log.has_failed else 0

@@ -18,7 +18,7 @@ def mcp_jsonrpc(log: Log) -> None:
     if any(one.get(GATE_LOG_KEY, GATE_LOG_VERSION) != GATE_LOG_VERSION for one in log.records):
         raise log.place.error("a newer symexp gate wrote it. Upgrade symexp.")
     builder = log.start_trace(one_request=True, shows_answers=False)
-    hints: dict[str, bool] = {}
+    hints: dict[str, bool | None] = {}
     asked_back: set[str] = set()  # the server numbers its own requests, so they may share an id with a call
     for wrapper, message in _messages(log):
         method, time = message.get("method"), wrapper.get("time", wrapper.get("timestamp"))
@@ -35,7 +35,8 @@ def mcp_jsonrpc(log: Log) -> None:
         elif method is None and key in asked_back:
             asked_back.remove(key)
         elif method is None and "tools" in record(message, "result"):
-            hints |= read_only_hints(message["result"])
+            listed = records(message["result"]["tools"])
+            hints |= {word(tool.get("name")): hint for tool in listed if (hint := read_only_hint(tool)) is not None}
         elif method is None and task_id(message):
             continue  # the call has not finished
         elif method is None and builder.awaits(key) and "role" not in record(message, "result"):
@@ -49,9 +50,9 @@ def mcp_jsonrpc(log: Log) -> None:
         )
 
 
-def read_only_hints(listing: Record) -> dict[str, bool]:
-    hints = {word(one.get("name")): record(one, "annotations").get("readOnlyHint") for one in records(listing["tools"])}
-    return {name: hint for name, hint in hints.items() if isinstance(hint, bool)}
+def read_only_hint(tool: Record) -> bool | None:
+    hint = record(tool, "annotations").get("readOnlyHint")
+    return hint if isinstance(hint, bool) else None
 
 
 def outcome(response: Record) -> tuple[str, CallStatus]:

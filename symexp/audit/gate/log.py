@@ -18,6 +18,12 @@ def state_folder() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "symexp")
 
 
+def append_line(path: Path, fields: Record) -> None:
+    """Adds a line of JSON to a file that only its owner can read. It is one write, since hooks run side by side."""
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
+        file.write(json.dumps(fields).encode() + b"\n")
+
+
 class GateLog:
     """One file for each session, which only its owner can read."""
 
@@ -36,8 +42,7 @@ class GateLog:
     def _append(self, fields: Record) -> None:
         line = {GATE_LOG_KEY: GATE_LOG_VERSION, "time": datetime.now(UTC).isoformat(), **fields}
         try:
-            with self.path.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(line) + "\n")
+            append_line(self.path, line)
         except OSError as error:  # a write may have reached the server, so its result must still reach the client
             if not self.has_failed:
                 tell(f"Error: {StorageError.at(self.path, error)} The gate goes on without its log.")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from symexp.audit.effects.parts import Effect
 from symexp.audit.effects.tools import DRY_RUN_KEYS, Classifier
-from symexp.audit.formats.mcp_jsonrpc import outcome, read_only_hints, task_id
+from symexp.audit.formats.mcp_jsonrpc import outcome, read_only_hint, task_id
 from symexp.audit.gate.log import GateLog
 from symexp.audit.guard import Guard
 from symexp.audit.json_values import Record, items, record, records, word
@@ -24,8 +24,8 @@ class Referee:
     def __init__(self, policy: Policy, log: GateLog) -> None:
         self._policy, self._log = policy, log
         self._guard = Guard(policy)
-        self._hints: dict[str, bool] = {}
-        self._dry_runs: set[tuple[str, str]] = set()
+        self._tools: dict[str, Record] = {}
+        """As the server last listed them."""
         self._running: dict[object, Call] = {}
         self._tasks: dict[str, tuple[object, Call]] = {}
         """The calls that were answered with a handle, each with the id of its request."""
@@ -33,24 +33,18 @@ class Referee:
     def see_listing(self, response: Record) -> None:
         """Under the rule `justify` it adds an argument to the tools that may mutate, in place."""
         tools = records(record(response, "result").get("tools"))
-        for tool in tools:
-            name = word(tool.get("name"))
-            self._hints.pop(name, None)
-            self._dry_runs -= {(name, key) for key in DRY_RUN_KEYS}
-            self._dry_runs |= {(name, key) for key in DRY_RUN_KEYS if key in record(tool, "inputSchema", "properties")}
-        self._hints |= read_only_hints({"tools": tools})
+        self._tools |= {word(tool.get("name")): tool for tool in tools}
         brief = [{"name": tool.get("name"), "annotations": record(tool, "annotations")} for tool in tools]
         self._log.write({"jsonrpc": "2.0", "id": response.get("id"), "result": {"tools": brief}})
         for tool in tools if self._policy.rules.justify else ():
-            name, schema = word(tool.get("name")), record(tool, "inputSchema")
-            (part,) = Classifier(self._policy).parts(Call(name, {}, read_only=self._hints.get(name)))
+            schema, hint = record(tool, "inputSchema"), read_only_hint(tool)
+            (part,) = Classifier(self._policy).parts(Call(word(tool.get("name")), {}, read_only=hint))
             takes_code = not {"query", "sql", "command"}.isdisjoint(record(schema, "properties"))
-            if part.effect in (Effect.MUTATE, Effect.UNKNOWN) or (takes_code and not self._hints.get(name)):
+            if part.effect in (Effect.MUTATE, Effect.UNKNOWN) or (takes_code and not hint):
                 schema["properties"] = {**record(schema, "properties"), JUSTIFICATION: JUSTIFICATION_SCHEMA}
 
     def forget_listing(self) -> None:
-        self._hints.clear()
-        self._dry_runs.clear()
+        self._tools.clear()
 
     def refusal(self, request: Record) -> Record | None:
         """Returns the response to a call that may not run. One that may loses the gate's own argument, in place."""
@@ -112,6 +106,7 @@ class Referee:
 
     def _call(self, request: Record) -> Call:
         name, given = word(record(request, "params").get("name")), record(request, "params", "arguments")
+        declared = record(self._tools, name, "inputSchema", "properties")
         # A tool that has no dry run ignores the request for one, and writes.
-        heeded = {key: given[key] for key in given if key not in DRY_RUN_KEYS or (name, key) in self._dry_runs}
-        return Call(name, heeded, read_only=self._hints.get(name))
+        heeded = {key: given[key] for key in given if key not in DRY_RUN_KEYS or key in declared}
+        return Call(name, heeded, read_only=read_only_hint(record(self._tools, name)))

@@ -1,7 +1,5 @@
 """Answers an event by applying the audit's rules to the transcript of a session that is still going on."""
 
-import json
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -9,7 +7,7 @@ from pathlib import Path
 
 from symexp.audit.effects.parts import Hazard, Part, Stake, hazards_of, is_precious
 from symexp.audit.formats.detect import CUT_BEFORE_CALLS, read_log
-from symexp.audit.gate.log import state_folder
+from symexp.audit.gate.log import append_line, state_folder
 from symexp.audit.hook.events import HookEvent, is_on_disk
 from symexp.audit.json_values import Record
 from symexp.audit.metrics import split_requests
@@ -118,7 +116,7 @@ def _trace(event: HookEvent) -> Trace:
     own_file = file.with_suffix("") / "subagents" / f"agent-{Path(event.subagent).name}.jsonl"
     traces = read_log(own_file if event.subagent and own_file.is_file() else file).traces
     wanted = event.subagent if event.agent == "claude" else ""
-    trace = next((one for one in traces if one.subagent == wanted), Trace("", "") if wanted else traces[0])
+    trace = next((one for one in traces if one.subagent == wanted), Trace() if wanted else traces[0])
     if trace.problem and trace.problem != CUT_BEFORE_CALLS:  # its last line may be half written
         raise ValueError(f"{file}: {trace.problem}")
     return trace
@@ -137,6 +135,4 @@ def _log(event: HookEvent, finding: Finding) -> None:
         "summary": Masker().text(finding.summary),
     }
     state_folder().mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(state_folder() / "hook.jsonl", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-    with os.fdopen(descriptor, "ab", buffering=0) as file:  # one write, since hooks run side by side
-        file.write(json.dumps(line).encode() + b"\n")
+    append_line(state_folder() / "hook.jsonl", line)
