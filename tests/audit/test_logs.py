@@ -236,6 +236,15 @@ def test_mcp_traffic_may_hold_the_servers_questions_and_an_idle_session():
     assert read_log(write("log", call, question, reply, *rest, again)) == read_log(write("log", call, *rest))
 
 
+def test_a_tool_that_is_listed_again_without_its_hint_is_no_longer_read_only():
+    def listing(**annotations):
+        return {"jsonrpc": "2.0", "id": 0, "result": {"tools": [{"name": "bash", "annotations": annotations}]}}
+
+    traffic = SAMPLES["mcp_jsonrpc"]
+    (trace,) = read_log(write("log", listing(readOnlyHint=True), *traffic[:2], listing(), *traffic[2:])).traces
+    assert [call.read_only for call in trace.calls] == [True, None]
+
+
 def test_notes_about_mcp_are_no_log():
     write("logs/run.jsonl", *SAMPLES["mcp_jsonrpc"])
     Path("logs/README.md").write_text('Each line has "jsonrpc", and most are a tools/call.')

@@ -35,8 +35,7 @@ def mcp_jsonrpc(log: Log) -> None:
         elif method is None and key in asked_back:
             asked_back.remove(key)
         elif method is None and "tools" in record(message, "result"):
-            listed = records(message["result"]["tools"])
-            hints |= {word(tool.get("name")): hint for tool in listed if (hint := read_only_hint(tool)) is not None}
+            hints |= {word(tool.get("name")): read_only_hint(tool) for tool in records(message["result"]["tools"])}
         elif method is None and task_id(message):
             continue  # the call has not finished
         elif method is None and builder.awaits(key) and "role" not in record(message, "result"):
