@@ -123,7 +123,7 @@ class PastCosts:
     def __init__(self, folder: Folder) -> None:
         self.unpriced: set[str] = set()
         self._by_system: dict[tuple[str, str], list[_PastEpisode]] = defaultdict(list)
-        self._likely: dict[tuple[EpisodeSpec, int], float] = {}
+        self._likely: dict[tuple[str, str, int], float] = {}
         columns = ("episode_id", "system_id", "task", "env_id", "budget", "cost")
         for episode_id, system_id, task, env_id, budget, cost in folder.rows("episodes", *columns):
             if cost is None:
@@ -136,12 +136,13 @@ class PastCosts:
 
         Every call sends the history, so the cost grows with the square of the budget, until the window is full.
         """
-        key = setup, sizes.budget
+        system_id, env_id = setup.columns["system_id"], setup.columns["env_id"]
+        key = system_id, env_id, sizes.budget
         if key not in self._likely:
-            past = self._by_system.get((setup.columns["system_id"], setup.columns["task"]))
+            past = self._by_system.get((system_id, setup.columns["task"]))
             if not past:
                 return None
-            past = [one for one in past if one.env_id == setup.columns["env_id"]] or past
+            past = [one for one in past if one.env_id == env_id] or past
             system_in_turns, window = sizes.system / max(1, sizes.turn), _window(setup)
 
             def turns_sent(steps: int) -> float:
