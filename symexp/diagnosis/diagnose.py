@@ -48,7 +48,7 @@ class Diagnosed:
 
 
 @dataclass
-class _Answers:
+class Answers:
     rows: dict[str, list[Row]] = field(default_factory=dict)
     """By episode, for those whose every step is done."""
     problems: list[str] = field(default_factory=list)
@@ -85,9 +85,9 @@ def diagnose(
     return replace(outcome, cautions=list(of_unfinished_parents(unfinished_beside(results, stored), "sampled steps")))
 
 
-def _answers_to(episodes: Sequence[SampledEpisode], journals: Folder, state: RunState, options: RunOptions) -> _Answers:
+def _answers_to(episodes: Sequence[SampledEpisode], journals: Folder, state: RunState, options: RunOptions) -> Answers:
     """Takes what the journals have, and asks for the rest with a sweep's runner, cap and retries."""
-    answers = _Answers()
+    answers = Answers()
     for sampled in episodes:
         if (rows := from_journal(sampled, journals)) is not None:
             answers.rows[sampled.episode_id] = rows
@@ -107,7 +107,7 @@ def _answers_to(episodes: Sequence[SampledEpisode], journals: Folder, state: Run
     return answers
 
 
-def _run(episodes: Sequence[SampledEpisode], context: RunContext, options: RunOptions, answers: _Answers) -> None:
+def _run(episodes: Sequence[SampledEpisode], context: RunContext, options: RunOptions, answers: Answers) -> None:
     stats = RunStats(len(episodes))
     display = Display(stats)
 
@@ -162,7 +162,7 @@ def _ask_about(context: RunContext, job: list[SampledEpisode]) -> tuple[str, lis
 
 
 def _store(
-    sample: Mapping[str, Sequence[SampledEpisode]], answers: _Answers, grouped: Grouped, names: Mapping[str, str]
+    sample: Mapping[str, Sequence[SampledEpisode]], answers: Answers, grouped: Grouped, names: Mapping[str, str]
 ) -> Diagnosed:
     """Writes the diagnosis of each system whose every sampled step has its answers."""
     results = grouped.results
