@@ -1,5 +1,6 @@
-"""The `symexp` command. Each subcommand imports its work only when it runs."""
+"""The `symexp` command. Each subcommand imports its work only when it runs, and returns its exit code."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,11 +15,19 @@ from symexp.tasks.registry import task_modules
 
 __all__: list[str] = []
 
+_Out = Annotated[Path | None, typer.Argument(help="A results folder. [default: multirun/default]")]
+_OWN_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True}
+
 
 class _Commands(TyperGroup):
+    """Notes the command line for the folder's records, and turns a subcommand's result or error into the exit code."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         ctx.with_resource(invoked_with(args))
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> None:
+        raise typer.Exit(exit_code(partial(super().invoke, ctx)))
 
 
 app = typer.Typer(
@@ -39,7 +48,7 @@ def _main(
     """Tells why a language-model agent fails: exploration or exploitation."""
 
 
-@app.command("run", add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+@app.command("run", add_help_option=False, context_settings=_OWN_FLAGS)
 def _run(context: typer.Context) -> None:
     """Play episodes and store them. The same as python -m symexp.run."""
     from symexp.run import main
@@ -93,25 +102,26 @@ def _analyze(
     published: Annotated[
         bool, typer.Option("--published", help="Put the authors' rows into the LaTeX tables too.")
     ] = False,
-) -> None:
+) -> int:
     """Print a table of the systems and the main findings, and write the HTML report."""
+    from symexp.analysis.options import AnalysisOptions
+    from symexp.cli.analyze import analyze, read_metrics, read_pairs
 
-    def work() -> int:
-        from symexp.analysis.options import AnalysisOptions
-        from symexp.cli.analyze import analyze, read_metrics, read_pairs
-
-        labels = read_pairs(label or [], "--label", "a model or a system")
-        joined = read_pairs(same or [], "--same", "a model or a version")
-        options = AnalysisOptions(
-            *(out or [], where or [], by or [], compare, rule.value, success_at, labels, joined),
-            control=control,
-            order=[name.strip() for names in order or [] for name in names.split(",")],
-            metrics=read_metrics(metric or []),
-            published=published,
-        )
-        return analyze(options, report, as_json=as_json, details=details)
-
-    raise typer.Exit(exit_code(work))
+    options = AnalysisOptions(
+        folders=out or [],
+        where=where or [],
+        by=by or [],
+        compare=compare,
+        rule=rule.value,
+        success_at=success_at,
+        labels=read_pairs(label or [], "--label", "a model or a system"),
+        same=read_pairs(same or [], "--same", "a model or a version"),
+        control=control,
+        order=[name.strip() for names in order or [] for name in names.split(",")],
+        metrics=read_metrics(metric or []),
+        published=published,
+    )
+    return analyze(options, report, as_json=as_json, details=details)
 
 
 @app.command("diagnose")
@@ -127,15 +137,11 @@ def _diagnose(
     steps: Annotated[int, typer.Option(help="How many steps to sample of each system. Each takes 6 calls.")] = 400,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each system.")] = False,
     config_dir: ConfigDir = None,
-) -> None:
+) -> int:
     """Say why each model errs, by asking it stored steps again with more and more help."""
+    from symexp.cli.diagnose import run_diagnosis
 
-    def work() -> int:
-        from symexp.cli.diagnose import run_diagnosis
-
-        return run_diagnosis(arguments or [], where or [], steps, config_dir, as_json=as_json)
-
-    raise typer.Exit(exit_code(work))
+    return run_diagnosis(arguments or [], where or [], steps, config_dir, as_json=as_json)
 
 
 @app.command("fork")
@@ -153,23 +159,19 @@ def _fork(
     ] = "first_error",
     config_dir: ConfigDir = None,
     _: Multirun = False,
-) -> None:
+) -> int:
     """Play stored episodes on from a step with another agent, prompt or model, beside a control.
 
     The forks go into OUT-forks, unless out= names another folder. symexp analyze on it gives the effect.
     """
+    from symexp.cli.diagnose import run_fork
 
-    def work() -> int:
-        from symexp.cli.fork import fork
-
-        return fork(arguments or [], where or [], at, config_dir)
-
-    raise typer.Exit(exit_code(work))
+    return run_fork(arguments or [], where or [], at, config_dir)
 
 
 @app.command("export")
 def _export(
-    out: Annotated[Path | None, typer.Argument(help="A results folder. [default: multirun/default]")] = None,
+    out: _Out = None,
     where: Where = None,
     to: Annotated[
         list[str] | None,
@@ -181,35 +183,25 @@ def _export(
     in_pairs: Annotated[
         bool, typer.Option("--side-by-side", help="Write one GIF of the two chosen episodes on each world.")
     ] = False,
-) -> None:
+) -> int:
     """Write pictures, animations, JSON files or training data of chosen episodes into OUT/exports."""
+    from symexp.cli.export import export_chosen
 
-    def work() -> int:
-        from symexp.cli.export import export_chosen
-
-        formats = ",".join(to or ["all"])
-        return export_chosen(out, where or [], formats, with_test_worlds=with_test_worlds, in_pairs=in_pairs)
-
-    raise typer.Exit(exit_code(work))
+    formats = ",".join(to or ["all"])
+    return export_chosen(out, where or [], formats, with_test_worlds=with_test_worlds, in_pairs=in_pairs)
 
 
 @app.command("status")
-def _status(
-    out: Annotated[Path | None, typer.Argument(help="A results folder. [default: multirun/default]")] = None,
-) -> None:
+def _status(out: _Out = None) -> int:
     """List the commands that were run, with their progress, failures and cost."""
+    from symexp.cli.status import show_status
 
-    def work() -> int:
-        from symexp.cli.status import show_status
-
-        return show_status(out)
-
-    raise typer.Exit(exit_code(work))
+    return show_status(out)
 
 
 @app.command("remove")
 def _remove(
-    out: Annotated[Path | None, typer.Argument(help="A results folder. [default: multirun/default]")] = None,
+    out: _Out = None,
     where: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="Set these runs aside: agent=llm. Repeat to narrow.")
     ] = None,
@@ -221,31 +213,23 @@ def _remove(
     ] = None,
     unfinished: Annotated[bool, typer.Option("--unfinished", help="Give up every unfinished sweep.")] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Bring back what was removed last.")] = False,
-) -> None:
+) -> int:
     """Set runs or an abandoned sweep aside. Nothing is deleted."""
+    from symexp.cli.remove import remove
 
-    def work() -> int:
-        from symexp.cli.remove import remove
-
-        return remove(out, where or [], plan or [], misread=misread, unfinished=unfinished, undoing=undo)
-
-    raise typer.Exit(exit_code(work))
+    return remove(out, where or [], plan or [], misread=misread, unfinished=unfinished, undoing=undo)
 
 
 @app.command("pack")
 def _pack(
-    out: Annotated[Path | None, typer.Argument(help="A results folder. [default: multirun/default]")] = None,
+    out: _Out = None,
     to: Annotated[Path | None, typer.Argument(help="A new folder. [default: OUT-pack]")] = None,
     with_calls: Annotated[bool, typer.Option("--with-calls", help="Include every prompt and reply.")] = False,
-) -> None:
+) -> int:
     """Write a compact copy to publish, with a data card. symexp analyze rebuilds every table and figure from it."""
+    from symexp.cli.pack import pack
 
-    def work() -> int:
-        from symexp.cli.pack import pack
-
-        return pack(out, to, with_calls=with_calls)
-
-    raise typer.Exit(exit_code(work))
+    return pack(out, to, with_calls=with_calls)
 
 
 @app.command("play")
@@ -255,15 +239,11 @@ def _play(
     ] = None,
     config_dir: ConfigDir = None,
     _: Multirun = False,
-) -> None:
+) -> int:
     """Play in the terminal, see your errors, and be stored as a human baseline."""
+    from symexp.cli.play import play
 
-    def work() -> int:
-        from symexp.cli.play import play
-
-        return play(overrides or [], config_dir)
-
-    raise typer.Exit(exit_code(work))
+    return play(overrides or [], config_dir)
 
 
 @app.command("serve")
@@ -277,20 +257,16 @@ def _serve(
         bool, typer.Option("--repeat-graphs", help="Let one conversation meet a task graph again. It may remember it.")
     ] = False,
     _: Multirun = False,
-) -> None:
+) -> int:
     """Offer episodes as MCP tools, so that any harness can play.
 
     In a terminal, or with dry_run=true, it prints a client configuration and a prompt to paste:
 
     symexp serve agent.name=my-harness 'env=glob(*)' 'seed=range(3)'
     """
+    from symexp.cli.serve import serve
 
-    def work() -> int:
-        from symexp.cli.serve import serve
-
-        return serve(overrides or [], config_dir, repeat_graphs=repeat_graphs)
-
-    raise typer.Exit(exit_code(work))
+    return serve(overrides or [], config_dir, repeat_graphs=repeat_graphs)
 
 
 @app.command("models")
@@ -299,15 +275,11 @@ def _models(
     check: Annotated[bool, typer.Option("--check", help="Make one tiny call to each model that has a key.")] = False,
     refresh: Annotated[bool, typer.Option("--refresh", help="Download today's price table first.")] = False,
     config_dir: ConfigDir = None,
-) -> None:
+) -> int:
     """List the configured models, their prices and which have a key."""
+    from symexp.cli.models import show_models
 
-    def work() -> int:
-        from symexp.cli.models import show_models
-
-        return show_models(overrides or [], config_dir, check=check, refresh=refresh)
-
-    raise typer.Exit(exit_code(work))
+    return show_models(overrides or [], config_dir, check=check, refresh=refresh)
 
 
 @app.command("audit")
@@ -327,15 +299,11 @@ def _audit(
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the HTML report and Parquet here.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each trace.")] = False,
-) -> None:
+) -> int:
     """Find where real agents destroyed things unseen, ended on failing checks, or went in circles."""
+    from symexp.cli.audit import audit
 
-    def work() -> int:
-        from symexp.cli.audit import audit
-
-        return audit(paths, policy, outcomes or [], fail_on or [], out, as_json)
-
-    raise typer.Exit(exit_code(work))
+    return audit(paths, policy, outcomes or [], fail_on or [], out, as_json)
 
 
 @app.command("gate", context_settings={"allow_interspersed_args": False})
@@ -344,23 +312,19 @@ def _gate(
     policy: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The rules. [default: read the target before a mutation]")
     ] = None,
-) -> None:
+) -> int:
     """Stand in front of an MCP server, refuse careless calls, and log all calls for an audit."""
+    from symexp.cli.gate import gate
 
-    def work() -> int:
-        from symexp.cli.gate import gate
-
-        return gate(command, policy)
-
-    raise typer.Exit(exit_code(work))
+    return gate(command, policy)
 
 
-@app.command("hook", add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
-def _hook(context: typer.Context) -> None:
+@app.command("hook", add_help_option=False, context_settings=_OWN_FLAGS)
+def _hook(context: typer.Context) -> int:
     """Stop a coding agent before a blind destructive call, or an end on failing checks."""
     from symexp.audit.hook.command import hook
 
-    raise typer.Exit(hook(context.args))
+    return hook(context.args)
 
 
 for _module in task_modules("commands"):

@@ -1,4 +1,4 @@
-"""`symexp diagnose`."""
+"""`symexp diagnose` and `symexp fork`, which ask a model about its stored episodes again."""
 
 import json
 import shlex
@@ -10,25 +10,19 @@ from symexp.analysis.diagnoses import PLACEBO_MEANING, SystemDiagnosis
 from symexp.analysis.tables import percent
 from symexp.core.errors import UsageError
 from symexp.diagnosis.diagnose import diagnose
+from symexp.diagnosis.forks import fork
 from symexp.io.columns import aligned
 from symexp.io.terminal import counted, printable, tell, warn
 from symexp.store.folder import DEFAULT_OUT, next_command
 
-
-def folder_and_overrides(arguments: Sequence[str]) -> tuple[Path | None, list[str]]:
-    """The first argument is the folder, unless it reads as an override."""
-    has_folder = bool(arguments) and ("=" not in arguments[0] or Path(arguments[0]).is_dir())
-    overrides = list(arguments[has_folder:])
-    if stray := [word for word in overrides if "=" not in word and not word.startswith("~")]:
-        raise UsageError(f"{stray[0][:40]!r} is not an override. Give one folder, first, and then KEY=VALUE.")
-    return Path(arguments[0]) if has_folder else None, overrides
+_KEY = "Shares are of the sampled steps, with 95% intervals. A negative share means that the help did harm."
 
 
 def run_diagnosis(
     arguments: Sequence[str], where: Sequence[str], steps: int, config_dir: Path | None, *, as_json: bool
 ) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    out, overrides = folder_and_overrides(arguments)
+    out, overrides = _folder_and_overrides(arguments)
     outcome, folder = diagnose(out, where, steps, overrides, config_dir), str(out or DEFAULT_OUT)
     systems = outcome.found.systems
     # A fork needs the same address, key and prices, and a label or a key's name keeps them out of the results.
@@ -40,8 +34,7 @@ def run_diagnosis(
         lines = [json.dumps({**one.as_json(), "cautions": outcome.cautions}, allow_nan=False) for one in systems]
     else:
         lines = [*outcome.estimate, *(line for one in systems for line in _lines(one, folder, access))]
-        lines += [_KEY] if systems else []
-        lines += [*outcome.spending, *([next_command(folder)] if systems else [])]
+        lines += [_KEY, *outcome.spending, next_command(folder)] if systems else outcome.spending
     if lines:
         print(printable("\n".join(lines)), flush=True)
     for caution in outcome.cautions:
@@ -51,7 +44,21 @@ def run_diagnosis(
     return 1 if outcome.problems else 0
 
 
-_KEY = "Shares are of the sampled steps, with 95% intervals. A negative share means that the help did harm."
+def run_fork(arguments: Sequence[str], where: Sequence[str], at: str, config_dir: Path | None) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    out, overrides = _folder_and_overrides(arguments)
+    result = fork(out, where, at, overrides, config_dir)
+    return 0 if result.complete or result.is_dry_run else 1
+
+
+def _folder_and_overrides(arguments: Sequence[str]) -> tuple[Path | None, list[str]]:
+    """The first argument is the folder, unless it reads as an override."""
+    folder, overrides = None, list(arguments)
+    if overrides and ("=" not in overrides[0] or Path(overrides[0]).is_dir()):
+        folder = Path(overrides.pop(0))
+    if stray := [word for word in overrides if "=" not in word and not word.startswith("~")]:
+        raise UsageError(f"{stray[0][:40]!r} is not an override. Give one folder, first, and then KEY=VALUE.")
+    return folder, overrides
 
 
 def _lines(one: SystemDiagnosis, folder: str, access: Sequence[str]) -> Iterator[str]:

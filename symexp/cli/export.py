@@ -17,9 +17,7 @@ from symexp.sweep.exports import export_all, report_damage, with_progress
 _MOST_LISTED = 12
 
 
-def export_chosen(
-    out: Path | None, where: Sequence[str], to: str, *, with_test_worlds: bool = False, in_pairs: bool = False
-) -> int:
+def export_chosen(out: Path | None, where: Sequence[str], to: str, *, with_test_worlds: bool, in_pairs: bool) -> int:
     if in_pairs and to not in ("all", "gif"):
         raise UsageError("--side-by-side writes GIFs only. Leave out --to.")
     formats = read_formats(to, "--to", TRAINING_FORMATS)
@@ -31,7 +29,7 @@ def export_chosen(
     folder = results.folders[0].path
     if results.episodes.is_empty():
         advice = " ".join(results.damage) or "Run the sweep to its end first."
-        raise UsageError(f"{folder} holds no finished episode{' that fits --where' * bool(where)}. {advice}")
+        raise UsageError(f"{folder} holds no finished episode{' that fits --where' if where else ''}. {advice}")
     for caution in of_unfinished_parents(unfinished_beside(results, stored), "exports"):
         warn(caution)
     if in_pairs:

@@ -81,13 +81,8 @@ def _card(analysis: Analysis) -> Iterator[str]:
     (folder,) = analysis.results.folders
     yield from ("# Results of symexp", "", text(" ".join(filter(None, [analysis.scope, analysis.spend.sentence()]))))
     for table, terms, notes in analysis.overviews():
-        yield from (
-            "",
-            f"## {text(table.title)}",
-            "",
-            table.files()["md"].decode(),
-            *(f"- {text(one)}" for one in notes + terms),
-        )
+        yield from ("", f"## {text(table.title)}", "", table.files()["md"].decode())
+        yield from (f"- {text(one)}" for one in notes + terms)
     yield from ("", text(analysis.common_terms))
     if warnings := analysis.warnings():
         yield from ("", "## Cautions", "", *(f"- {text(warning)}" for warning in warnings))

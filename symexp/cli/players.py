@@ -35,7 +35,7 @@ class ExternalSession:
 
 
 def invite(kind: Player, overrides: Sequence[str], config_dir: Path | None) -> ExternalSession:
-    """It writes nothing."""
+    """Returns the player and the episodes that the overrides ask for. It writes nothing."""
     if any(line.lstrip("+").startswith("repeats=") for line in overrides):
         raise UsageError("repeats would be a second try at a world. Play more seeds, as in 'seed=range(10)'.")
     sweep, given = expand_subset(_COMMANDS[kind], _KEYS[kind], overrides, config_dir)

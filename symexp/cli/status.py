@@ -35,13 +35,14 @@ class _Status:
         self._done = set(results.episodes["episode_id"]).union(*(state.progress("done") for state in running))
         self._left = set(results.missing.filter(~pl.col("is_given_up"))["episode_id"]) - self._done
         self._failures = dict.fromkeys(set().union(*(state.progress("failed") for state in running)), "")
-        tries = sorted(self._rows("attempts", "time", "episode_id", "status", "message"))
+        columns = ("time", "episode_id", "status", "message")
+        tries = sorted(row for file in folder.files("attempts") for row in _readable_rows(file, *columns))
         self._failures |= {episode_id: f"{status}: {message}" for _, episode_id, status, message in tries}
         journalled = {file.stem for file in (folder.path / "journal").glob("[!.]*.jsonl")}
         self._spends = spend_by_episode(results, journalled - set(results.episodes["episode_id"]))
         self._plans: dict[str, set[str]] = {}
         for file in (file for file in plan_files(folder) if not is_given_up(file)):
-            self._plans.setdefault(plan_id_of(file), set()).update(row[0] for row in self._read(file, "episode_id"))
+            self._plans.setdefault(plan_id_of(file), set()).update(row[0] for row in _readable_rows(file, "episode_id"))
 
     def lines(self) -> Iterator[str]:
         left = f", {len(self._left):,} to go" if self._left else ""
@@ -100,12 +101,9 @@ class _Status:
         names = {column.name: column.drop_nulls().unique().sort().to_list() for column in rows}
         return "; ".join(f"{part} {listed(values, 3)}" for part, values in names.items() if values)
 
-    def _rows(self, table: str, *columns: str) -> Iterator[tuple[str, ...]]:
-        for file in self._folder.files(table):
-            yield from self._read(file, *columns)
 
-    def _read(self, file: Path, *columns: str) -> Iterator[tuple[str, ...]]:
-        try:
-            return read_rows(file, *columns)
-        except DamagedFile:  # `results.damage` names it
-            return iter(())
+def _readable_rows(file: Path, *columns: str) -> Iterator[tuple[str, ...]]:
+    try:
+        return read_rows(file, *columns)
+    except DamagedFile:  # `results.damage` names it
+        return iter(())

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from symexp.io.terminal import exit_code
+_OUT = Path("multirun/default")
 
 
 def add_commands(app: typer.Typer) -> None:
@@ -16,15 +16,9 @@ def _import(
     paths: Annotated[
         list[Path], typer.Argument(help="Walks in JSON Lines, BALROG's runs, Inspect logs, or folders of them.")
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The results folder to add them to.")] = Path(
-        "multirun/default"
-    ),
-) -> None:
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The results folder to add them to.")] = _OUT,
+) -> int:
     """Score episodes that were played elsewhere, and store them for symexp analyze."""
+    from symexp.tasks.walks.importing import import_walks
 
-    def work() -> int:
-        from symexp.tasks.walks.importing import import_walks
-
-        return import_walks(paths, out.expanduser())
-
-    raise typer.Exit(exit_code(work))
+    return import_walks(paths, out.expanduser())

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from symexp.io.options import ConfigDir, Multirun, RuleName, RuleOption
-from symexp.io.terminal import exit_code
 
 
 def add_commands(app: typer.Typer) -> None:
@@ -38,19 +37,13 @@ def _score(
     as_json: Annotated[
         bool, typer.Option("--json", help="Print a line of JSON for each trajectory and alpha.")
     ] = False,
-) -> None:
+) -> int:
     """Score trajectories that were played elsewhere."""
+    from symexp.tasks.grid.commands.score import score
+    from symexp.tasks.grid.metric import Rule
 
-    def work() -> int:
-        from symexp.tasks.grid.commands.score import score
-        from symexp.tasks.grid.metric import Rule
-
-        names = {"agent": agent, "model": model, "prompt": prompt}
-        return score(
-            worlds, trajectories, ",".join(alpha) if alpha else None, Rule(rule), names, out, as_json, setting or []
-        )
-
-    raise typer.Exit(exit_code(work))
+    names = {"agent": agent, "model": model, "prompt": prompt}
+    return score(worlds, trajectories, alpha or [], Rule(rule), names, setting or [], out, as_json=as_json)
 
 
 def _generate(
@@ -59,12 +52,8 @@ def _generate(
     ] = None,
     config_dir: ConfigDir = None,
     _: Multirun = False,
-) -> None:
+) -> int:
     """Write worlds as episode files, or as one collection."""
+    from symexp.tasks.grid.commands.generate import generate
 
-    def work() -> int:
-        from symexp.tasks.grid.commands.generate import generate
-
-        return generate(overrides or [], config_dir)
-
-    raise typer.Exit(exit_code(work))
+    return generate(overrides or [], config_dir)

@@ -43,6 +43,8 @@ _SETTINGS = frozenset(
 )
 """Fields that say how a run was played. Any other may tell how it ended, and grouping by that would bias the means."""
 _GROUP_KEYS = ["system", "alpha"]
+_AFTER_GOAL = "go on after the goal is activated. Those moves are not scored."
+_CUT_SHORT = "end before both the goal and the budget. They count as unsolved, with status abandoned."
 
 
 class Scorer:
@@ -53,7 +55,7 @@ class Scorer:
         trajectories: Sequence[Trajectory],
         alphas: Sequence[float | None],
         names: Mapping[str, str | None],
-        settings: Sequence[str] = (),
+        settings: Sequence[str],
     ) -> None:
         present = {plain_key(key) for trajectory in trajectories for key in trajectory.fields} if settings else set()
         if unknown := [name for name in settings if plain_key(name) not in present]:
@@ -63,8 +65,8 @@ class Scorer:
         self._maps = {trajectory.map.map_id: trajectory.map for trajectory in trajectories}
         self._budgets = lru_cache(256)(self._find_budgets)
         self._columns: dict[tuple[object, ...], dict[str, Any]] = {}
-        self._after_goal: dict[str, None] = {}
-        self._cut_short: dict[str, None] = {}
+        self._misfits: dict[str, dict[str, None]] = {_AFTER_GOAL: {}, _CUT_SHORT: {}}
+        """For each warning, the places of the trajectories that it is about."""
 
     def walks(self, rule: Rule) -> Iterator[tuple[Trajectory, MapFileConfig, GridInstance, GridEnv]]:
         """Yield each trajectory at each budget. A walk is only extended, so read its env before asking for the next."""
@@ -75,12 +77,12 @@ class Scorer:
             for condition, instance in budgets:
                 for move in trajectory.moves[len(walk.steps) : instance.budget]:
                     if walk.solved:
-                        self._after_goal[str(trajectory.place)] = None
+                        self._misfits[_AFTER_GOAL][str(trajectory.place)] = None
                         break
                     walk.move(move)
                 env.world = instance.world
                 if env.status is None:
-                    self._cut_short[str(trajectory.place)] = None
+                    self._misfits[_CUT_SHORT][str(trajectory.place)] = None
                 yield trajectory, condition, instance, env
 
     def columns(self, trajectory: Trajectory, condition: MapFileConfig) -> dict[str, Any]:
@@ -102,13 +104,7 @@ class Scorer:
         return {f"model.{plain_key(key)}": value for key, value in given if value is not None}
 
     def warnings(self) -> Iterator[str]:
-        for places, what in (
-            (self._after_goal, "go on after the goal is activated. Those moves are not scored."),
-            (
-                self._cut_short,
-                "end before both the goal and the budget. They count as unsolved, with status abandoned.",
-            ),
-        ):
+        for what, places in self._misfits.items():
             if places:
                 total = len(self._trajectories)
                 yield f"{len(places):,} of {total:,} trajectories {what} The first: {next(iter(places))}"
@@ -121,12 +117,13 @@ class Scorer:
 def score(
     worlds: str,
     paths: Sequence[Path],
-    alphas: str | None,
+    alphas: Sequence[str],
     rule: Rule,
     names: Mapping[str, str | None],
+    settings: Sequence[str],
     out: Path | None,
+    *,
     as_json: bool,
-    settings: Sequence[str] = (),
 ) -> int:
     """Run the command. Every file is checked before anything is printed or written. `names` override the records'."""
     wanted = _read_alphas(alphas)
@@ -137,26 +134,14 @@ def score(
     if out is not None:
         out = out.expanduser()
         added, total = _store(scorer, Folder(out.absolute()))
-        tell(
-            f"Stored {counted(added, 'episode')} in {out}"
-            + (f"; {total - added:,} were there already." if added < total else ".")
-        )
+        before = f"; {total - added:,} were there already" if added < total else ""
+        tell(f"Stored {counted(added, 'episode')} in {out}{before}.")
         tell(next_command(str(out)) + (" --rule paper" if rule is Rule.PAPER else ""))
     if as_json:
         for trajectory, condition, _, env in scorer.walks(rule):
             print(json.dumps(_json_line(trajectory.fields, condition.alpha, env), allow_nan=False))
     else:
-        rows = [
-            {
-                **scorer.columns(trajectory, condition),
-                "settings": canonical(scorer.settings(trajectory)),
-                "alpha": condition.alpha,
-                "world_id": instance.world_id,
-                **_outcome(env),
-            }
-            for trajectory, condition, instance, env in scorer.walks(rule)
-        ]
-        print(printable("\n".join(_table_lines(rows))))
+        print(printable("\n".join(_table_lines(scorer, rule))))
     for warning in scorer.warnings():
         warn(warning)
     return 0
@@ -172,9 +157,10 @@ def _as_setting(value: object) -> object:
     return _finite(value)
 
 
-def _read_alphas(text: str | None) -> Sequence[float | None]:
-    if text is None:
+def _read_alphas(given: Sequence[str]) -> Sequence[float | None]:
+    if not given:
         return [None]
+    text = ",".join(given)
     try:
         alphas = sorted({float(part) for part in text.replace(";", ",").replace(",", " ").split()})
     except ValueError:
@@ -222,8 +208,18 @@ def _store(scorer: Scorer, folder: Folder) -> tuple[int, int]:
     return added, total
 
 
-def _table_lines(episodes: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+def _table_lines(scorer: Scorer, rule: Rule) -> Iterator[str]:
     """Yield what is printed for people: the means of each system at each budget."""
+    episodes = [
+        {
+            **scorer.columns(trajectory, condition),
+            "settings": canonical(scorer.settings(trajectory)),
+            "alpha": condition.alpha,
+            "world_id": instance.world_id,
+            **_outcome(env),
+        }
+        for trajectory, condition, instance, env in scorer.walks(rule)
+    ]
     rows = with_shares(pl.DataFrame(episodes, infer_schema_length=None)).with_columns(
         pl.col("alpha").cast(pl.Float64),
         system=pl.concat_str(pl.col("agent", "model", "prompt").cast(pl.String), separator=" ", ignore_nulls=True),
