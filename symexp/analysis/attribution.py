@@ -318,7 +318,7 @@ def _command_behind(grouped: Grouped, system_id: str) -> str | None:
 
 
 def attribution_section(grouped: Grouped, rows: pl.DataFrame, *more: Column) -> Section:
-    from symexp.analysis.figures.budget import budget_bars
+    from symexp.analysis.figures.charts import budget_bars
 
     about = [_ABOUT]
     columns = [SYSTEM, Column("useful", "useful", percent), *(one.column for one in LOST_STEPS), *more]

@@ -326,7 +326,7 @@ class Diagnoses:
     def sections(self) -> list[Section]:
         if not self.systems:
             return []
-        from symexp.analysis.figures.forest import cause_plots
+        from symexp.analysis.figures.charts import cause_plots
 
         meanings = " ".join(f"{cause.name.capitalize()}: {cause.meaning}." for cause in self._causes)
         table = self.table()

@@ -212,7 +212,7 @@ class TaskReport:
 
     def sections(self) -> list[Section]:
         """Returns the details. Import figures here: matplotlib takes most of a second, and --json needs none of it."""
-        from symexp.analysis.figures.forest import measure_forests
+        from symexp.analysis.figures.charts import measure_forests
         from symexp.analysis.figures.regression import regression_section
 
         columns = [one.column for one in self.measures]
@@ -250,7 +250,7 @@ class TaskReport:
         return replace(table, columns=[*table.columns, *own], names=self.grouped.names)
 
     def systems_section(self, about: str, columns: Sequence[Column]) -> Section:
-        from symexp.analysis.figures.forest import measure_forests
+        from symexp.analysis.figures.charts import measure_forests
 
         table = Table("systems", "Systems", self.rows, [SYSTEM, *PROGRESS, *columns])
         return Section("Systems", [about], measure_forests("systems", self.grouped, self.rows, self.measures), [table])
@@ -259,7 +259,7 @@ class TaskReport:
         return Table("cells", "Each system in each condition", self.cell_rows, [SYSTEM, CONDITION, EPISODES, *columns])
 
     def comparisons_section(self, name: str = "comparisons") -> Section:
-        from symexp.analysis.figures.forest import comparison_section
+        from symexp.analysis.figures.charts import comparison_section
 
         table = comparison_table(name, "Paired comparisons: first minus second", self.comparisons)
         return comparison_section(self.grouped, table, self.measures)

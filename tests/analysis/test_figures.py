@@ -1,7 +1,7 @@
 import pytest
 
 import symexp
-from symexp.analysis.figures.forest import Panel, forest
+from symexp.analysis.figures.charts import Panel, forest
 from symexp.analysis.figures.style import styled
 from tests.analysis.figures import LARGEST, assert_all_readable, store_models
 from tests.support.figures import assert_readable

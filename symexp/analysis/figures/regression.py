@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from symexp.analysis.aggregate import Numbers
@@ -18,11 +19,10 @@ from symexp.analysis.figures.style import (
     LINE,
     MODEL_COLOURS,
     SMALL,
-    GroupedLegend,
+    Legend,
     line_count,
     looks,
-    new_figure,
-    side_by_side,
+    panel_grid,
     wrapped,
 )
 from symexp.analysis.measures import ERROR_KINDS
@@ -126,21 +126,19 @@ def _draw(grouped: Grouped, scatter: _Scatter) -> Figure:
         groups["Published"] = {f"{len(scatter.behind)} models": _PUBLISHED, "Least-squares fit": _FITTED}
     else:
         groups["Reference"] = {name: style for style, name, is_drawn in others if is_drawn}
-    legend = GroupedLegend(groups)
     # The caption has all else, but nobody may take the file for a fit of all systems.
     scope = fit_scope(fit, grouped) if fit.left_out else ""
     note = wrapped(scatter.backdrop.credit if scatter.backdrop else scope, _NOTE_WIDTH)
     note_height = 0.06 + LINE * 0.85 * line_count(note) if note else 0
-    below = note_height + legend.height + 0.52
-    figure = new_figure(below + _BODY + (0.3 if has_line else 0.12))
-    panels = side_by_side(figure, 2, 0.68, below, _BODY, 0.25)
+    handles = {title: {name: Line2D([], [], **style) for name, style in own.items()} for title, own in groups.items()}
+    legend = Legend(handles, bottom=note_height)
+    figure, panels = panel_grid(2, _BODY, above=0.3 if has_line else 0.12, below=0.52, gap=0.25, legend=legend)
     for panel, kind in zip(panels, ERROR_KINDS, strict=True):
         panel.set_ylim(-0.04, 1.05)
         panel.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         _draw_panel(panel, kind, scatter, styles, has_bars=len(fit.points) <= _MOST_WITH_BARS)
     panels[0].set_ylabel("Success")
     panels[1].tick_params(labelleft=False)
-    legend.add_to(figure, note_height)
     figure.text(0.5, 0.06 / figure.get_figheight(), note, ha="center", va="bottom", fontsize=SMALL - 1, color="#555555")
     return figure
 

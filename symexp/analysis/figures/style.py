@@ -1,12 +1,11 @@
 """What all figures share: their style and layout, each system's colour and marker, and how they become files."""
 
 import io
-import math
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import matplotlib
@@ -23,6 +22,8 @@ from symexp.analysis.tables import Plot
 from symexp.io.terminal import printable
 
 Item = TypeVar("Item")
+_Entry = tuple[str, Artist | None]
+"""A legend's text and its symbol. Headings and blanks have no symbol."""
 # From Okabe and Ito's colours for colour-blind readers.
 PINK, ORANGE, GREY, INK = "#CC79A7", "#E69F00", "#8C8C8C", "#222222"
 ERROR_COLOURS = {"exploration": "#0072B2", "exploitation": "#D55E00", "both": "#7B3294"}
@@ -60,9 +61,9 @@ _STYLE: Any = {
     "ytick.labelsize": SMALL,
     "axes.titley": 1.0,  # or every draw measures the ticks to place it
 }
-_LEGEND_WIDTH = 52
-_HANDLE = 0.62
-_FEWEST_ROWS = 3
+_HANDLE = 0.52
+"""Inches for a legend's symbol and the gaps round it."""
+_ROW_GAP = 0.55
 _MARKERS = "os^DvPX*<>ph"
 _FILLS = ("full", "none", "left", "bottom", "right")
 _DASHES = ("-", "--", ":", "-.")
@@ -97,21 +98,14 @@ def render(draw: Callable[[], Figure], suffixes: Sequence[str]) -> dict[str, byt
     return files
 
 
-def paged(
-    name: str,
-    description: str,
-    items: Sequence[Item],
-    draw: Callable[[Sequence[Item]], Figure],
-    room: float,
-    size: Callable[[Sequence[Item]], float] = len,
-) -> list[Plot]:
-    """Returns as many plots as it takes for each to fit on a page. `size` gives the room that some items take."""
-    pages: list[list[Item]] = []
+def pages(items: Sequence[Item], room: float, size: Callable[[Sequence[Item]], float] = len) -> list[list[Item]]:
+    """Splits the items into as few pages as it takes. `size` gives the room that some items take."""
+    found: list[list[Item]] = []
     for item in items:
-        if not pages or size([*pages[-1], item]) > room:
-            pages.append([])
-        pages[-1].append(item)
-    return numbered(name, description, [partial(draw, page) for page in pages])
+        if not found or size([*found[-1], item]) > room:
+            found.append([])
+        found[-1].append(item)
+    return found
 
 
 def numbered(name: str, description: str, parts: Sequence[Callable[[], Figure]]) -> list[Plot]:
@@ -127,60 +121,79 @@ def numbered(name: str, description: str, parts: Sequence[Callable[[], Figure]])
     return plots
 
 
-def side_by_side(figure: Figure, count: int, left: float, bottom: float, height: float, gap: float) -> list[Axes]:
-    """Adds panels in a row, placed in inches. matplotlib's own layout would draw the figure three times over."""
-    whole_width, whole_height = figure.get_size_inches()
-    width = (whole_width - left - 0.18 - gap * (count - 1)) / count
-    boxes = [(left + at * (width + gap), bottom, width, height) for at in range(count)]
-    return [
-        figure.add_axes((x / whole_width, y / whole_height, w / whole_width, h / whole_height)) for x, y, w, h in boxes
-    ]
-
-
 class Legend:
-    """A legend along the bottom of a figure, in as many columns as fit. Its `height` is known before it is drawn."""
+    """A legend along the bottom of a figure, in as few rows as fit. Its `height` is known before it is drawn."""
 
-    def __init__(self, entries: Sequence[tuple[Artist, str]]) -> None:
-        self._handles = [handle for handle, _ in entries]
-        self._labels = [wrapped(label, _LEGEND_WIDTH) for _, label in entries]
-        widest = max(map(text_width, self._labels), default=0)
-        self._columns = max(1, min(len(entries), int((WIDTH - 0.1) / (widest + _HANDLE))))
-        rows, lines = math.ceil(len(entries) / self._columns), max(map(line_count, self._labels), default=0)
-        self.height = 0.12 + rows * (lines * LINE * 0.92 + 0.045) if entries else 0
+    def __init__(self, groups: Mapping[str, Mapping[str, Artist]], bottom: float = 0) -> None:
+        """Each group has columns of its own under its heading, which may be empty. `bottom` is inches left free."""
+        name_width, fewest_rows = (34, 3) if any(groups) else (52, 1)
+        entries = {title: [(wrapped(name, name_width), own[name]) for name in own] for title, own in groups.items()}
+        longest = max(1, *map(len, entries.values()))
+        for rows in range(min(fewest_rows, longest), longest + 1):
+            self._columns = [column for title, own in entries.items() for column in _columns(title, own, rows)]
+            widths = (max(text_width(name, bold=not handle) for name, handle in column) for column in self._columns)
+            if sum(width + _HANDLE for width in widths) < WIDTH - 0.2:
+                break
+        heights = (sum(line_count(name) * LINE + 0.0225 for name, _ in column) for column in self._columns)
+        self._bottom, self.height = bottom, bottom + max(heights, default=0) + 0.1
 
     def add_to(self, figure: Figure) -> None:
-        if self._handles:
-            figure.legend(self._handles, self._labels, loc="lower center", ncols=self._columns, columnspacing=1.4)
-
-
-class GroupedLegend:
-    """A legend along the bottom, in which each group of line styles has its own columns under a heading."""
-
-    def __init__(self, groups: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> None:
-        entries = {title: [(wrapped(name, 34), style) for name, style in own.items()] for title, own in groups.items()}
-        self._columns: list[list[tuple[str, Mapping[str, Any]]]] = []
-        longest = max(map(len, entries.values()), default=0)
-        for rows in range(min(_FEWEST_ROWS, max(1, longest)), longest + 1):
-            self._columns = [
-                [("" if start else title, {}), *own[start : start + rows], *[("", {})] * (start + rows - len(own))]
-                for title, own in entries.items()
-                for start in range(0, len(own), rows)
-            ]
-            widths = (max(text_width(name, bold=not style) for name, style in column) for column in self._columns)
-            if sum(width + _HANDLE - 0.1 for width in widths) < WIDTH - 0.2:
-                break
-        heights = (sum(line_count(name) * LINE * 0.85 + 0.045 for name, _ in column) for column in self._columns)
-        self.height = max(heights, default=0) + 0.1
-
-    def add_to(self, figure: Figure, bottom: float) -> None:
-        """`bottom` is the room to leave under it, in inches."""
         if cells := [cell for column in self._columns for cell in column]:
-            handles = [Line2D([], [], **(style or {"linestyle": "none"})) for _, style in cells]
-            place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, bottom / figure.get_figheight())}
+            handles = [handle or Line2D([], [], linestyle="none") for _, handle in cells]
+            place: dict[str, Any] = {
+                "loc": "lower center",
+                "bbox_to_anchor": (0.5, self._bottom / figure.get_figheight()),
+            }
             spacing: dict[str, Any] = {"columnspacing": 1.2, "handletextpad": 0.5}
             legend = figure.legend(handles, [name for name, _ in cells], ncols=len(self._columns), **place, **spacing)
-            for text, (_, style) in zip(legend.get_texts(), cells, strict=True):
-                text.set_fontweight("normal" if style else "bold")
+            for text, (_, handle) in zip(legend.get_texts(), cells, strict=True):
+                text.set_fontweight("normal" if handle else "bold")
+
+
+def _columns(title: str, entries: Sequence[_Entry], rows: int) -> Iterator[list[_Entry]]:
+    """Yields a group's columns in a legend. Blanks make them equally long, or matplotlib would share them out anew."""
+    for number, own in enumerate(pages(entries, rows)):
+        heading = [("" if number else title, None)] if title else []
+        yield [*heading, *own, *[("", None)] * (rows - len(own))]
+
+
+def panel_grid(
+    count: int,
+    height: float,
+    *,
+    above: float,
+    below: float = 0.5,
+    left: float = 0.68,
+    gap: float = 0,
+    columns: int | None = None,
+    legend: Legend | None = None,
+    x_title: str = "",
+) -> tuple[Figure, list[Axes]]:
+    """Returns a figure with equal panels, in one row unless `columns` is given.
+
+    From the top, it has the room `above`, the panels, the room `below` with their shared `x_title`, and the legend.
+    All lengths are in inches. matplotlib's own layout would draw the figure three times over.
+    """
+    columns = min(columns or count, count)
+    width = (WIDTH - left - 0.18 - gap * (columns - 1)) / columns
+    legend_height = legend.height if legend else 0
+    top_row = legend_height + below + (count - 1) // columns * (height + _ROW_GAP)
+    figure, axes = new_figure(top_row + height + above), []
+    for number in range(count):
+        row, column = divmod(number, columns)
+        corner = left + column * (width + gap), top_row - row * (height + _ROW_GAP)
+        axes.append(add_panel(figure, *corner, width, height))
+    if x_title:
+        figure.text(0.53, (legend_height + 0.08) / figure.get_figheight(), x_title, ha="center", va="bottom")
+    if legend:
+        legend.add_to(figure)
+    return figure, axes
+
+
+def add_panel(figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:
+    """Adds a panel whose place and size are in inches."""
+    across, up = figure.get_size_inches()
+    return figure.add_axes((left / across, bottom / up, width / across, height / up))
 
 
 def wrapped(text: str, width: int) -> str:

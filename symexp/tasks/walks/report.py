@@ -68,14 +68,9 @@ class WalksReport(TaskReport):
         ]
 
     def sections(self) -> list[Section]:
-        from symexp.analysis.figures.curves import curves
-        from symexp.analysis.figures.forest import Panel
-        from symexp.analysis.figures.style import looks
+        from symexp.analysis.figures.charts import error_curves
 
-        bins = self._by_age.frame
-        panel = Panel("error", "Errors", (0, max([0.05, *bins["error"]])), as_percent=True)
-        description = f"The share of steps in error, against the {_AGE.lower()}."
-        plots = curves("errors_by_age", description, bins, looks(self.grouped), [panel], _AGE, "Share of steps")
+        plots = error_curves("errors_by_age", self.grouped, self._by_age.frame, _AGE)
         ages = Section("Errors by the target's age", [_ABOUT_AGE], plots, [self._by_age])
         return [attribution_section(self.grouped, self.rows), *super().sections(), ages]
 

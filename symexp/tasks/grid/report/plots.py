@@ -1,37 +1,22 @@
 """The figures that only the grid's report has: budgets, reasons, heat maps, the ladder, and errors over time."""
 
 import json
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection, PolyCollection
-from matplotlib.colors import Colormap
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
-from matplotlib.path import Path
-from matplotlib.textpath import TextPath
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
-from matplotlib.transforms import Affine2D
 
 from symexp.analysis.aggregate import binned
-from symexp.analysis.figures.curves import curves
-from symexp.analysis.figures.forest import (
-    PAGE_LINES,
-    Panel,
-    Row,
-    height_in_lines,
-    labelled_panels,
-    panel_of,
-    system_rows,
-)
+from symexp.analysis.figures.charts import BarPart, Panel, curves, error_curves, panel_of, stacked_bars, system_rows
 from symexp.analysis.figures.style import (
     GREY,
     LINE,
@@ -43,8 +28,8 @@ from symexp.analysis.figures.style import (
     looks,
     new_figure,
     numbered,
-    paged,
-    side_by_side,
+    pages,
+    panel_grid,
     wrapped,
 )
 from symexp.analysis.systems import Grouped
@@ -70,7 +55,6 @@ _MOST_LISTED = 36
 _TITLE_WIDTH = 78
 
 _MOST_LINES, _SURVIVAL_COLUMNS = 6, 4
-_SUCCESS_HEIGHT, _SURVIVAL_HEIGHT, _ROW_GAP = 2.3, 1.15, 0.55
 
 _MOST_SAMPLED_STEPS = 100_000
 _RECALL_SCHEMA = {"system": pl.String, "episode_id": pl.String, "history": pl.Int64, "age": pl.Int64}
@@ -86,30 +70,17 @@ _ABOUT_FORCED_STEPS = (
 
 def budgets(grouped: Grouped, frame: pl.DataFrame) -> list[Plot]:
     description, x_title = "Success and error rates at each smaller budget.", "Budget, in steps for each open cell"
-    panels = [panel_of(measure, frame.to_dicts()) for measure in MEASURES]
-    return curves("budgets", description, frame.rename({"alpha": "x"}), looks(grouped), panels, x_title)
+    panels = {panel_of(measure, frame.to_dicts()): frame.rename({"alpha": "x"}) for measure in MEASURES}
+    return curves("budgets", description, grouped, panels, x_title)
 
 
 def reasons(grouped: Grouped, frame: pl.DataFrame) -> list[Plot]:
     rows = system_rows(grouped, frame.fill_null(0))
-    draw = partial(_draw_reasons, most=max([0.01, *(sum(row[reason] for reason in REASONS) for row in rows)]))
-    return paged("reasons", "The share of steps that are errors, by reason.", rows, draw, PAGE_LINES, height_in_lines)
-
-
-def _draw_reasons(rows: Sequence[Row], most: float) -> Figure:
-    seen = {reason: colour for reason, colour in _REASON_COLOURS.items() if any(row[reason] for row in rows)}
-    legend = Legend([(Patch(color=colour), reason.replace("_", " ")) for reason, colour in seen.items()])
-    figure, (ax,), middles = labelled_panels(rows, 1, 0.12, legend.height + 0.5)
-    starts = [0.0] * len(rows)
-    for reason, colour in seen.items():
-        shares = [row[reason] for row in rows]
-        ax.barh(middles, shares, 1.05, starts, color=colour)
-        starts = [start + share for start, share in zip(starts, shares, strict=True)]
-    ax.set(xlim=(0, most * 1.04), xlabel="Errors, as a share of steps")
-    Panel("", "", (0, most), as_percent=True).set_ticks(ax.xaxis, 6)
-    ax.grid(axis="x")
-    legend.add_to(figure)
-    return figure
+    seen = [reason for reason in REASONS if any(row[reason] for row in rows)]
+    parts = [BarPart(reason, reason.replace("_", " "), _REASON_COLOURS[reason]) for reason in seen]
+    most = max([0.01, *(sum(row[reason] for reason in seen) for row in rows)])
+    whole = Panel("", "Errors, as a share of steps", (0, most * 1.04), as_percent=True)
+    return stacked_bars("reasons", "The share of steps that are errors, by reason.", rows, parts, whole)
 
 
 @dataclass(frozen=True)
@@ -147,7 +118,8 @@ def heat_maps(grouped: Grouped, cells: pl.DataFrame) -> list[Plot]:
     description = (
         "Rows are exploration levels and columns are task graphs, where the conditions have those. Darker is higher."
     )
-    return paged("heat_maps", description, blocks, partial(_draw_heat_maps, tops=tops), _PAGE_HEIGHT, _total_height)
+    draws = [partial(_draw_heat_maps, page, tops) for page in pages(blocks, _PAGE_HEIGHT, _total_height)]
+    return numbered("heat_maps", description, draws)
 
 
 def _blocks_of(system: str, rows: Sequence[Mapping[str, Any]], levels: Mapping[str, tuple[Any, Any]]) -> list[_Block]:
@@ -158,22 +130,20 @@ def _blocks_of(system: str, rows: Sequence[Mapping[str, Any]], levels: Mapping[s
         exploration, dag = levels[row["cell"]]
         setting = f"{exploration}_{dag}"
         if exploration in LEVELS["exploration"] and dag in LEVELS["dag"] and setting in row["cell"]:
-            grids.setdefault(row["cell"].replace(setting, "", 1).strip("/ ").replace("/ ", " "), {})[
-                exploration, dag
-            ] = row
+            rest = row["cell"].replace(setting, "", 1).strip("/ ").replace("/ ", " ")
+            grids.setdefault(rest, {})[exploration, dag] = row
         else:
             listed.append(row)
     blocks = []
     for rest, tiles in grids.items():
-        down, across = (
-            [level for level in names if any(level == place[axis] for place in tiles)]
-            for axis, names in enumerate(LEVELS.values())
-        )
+        explorations, dags = zip(*tiles, strict=True)
+        down = [level for level in LEVELS["exploration"] if level in explorations]
+        across = [level for level in LEVELS["dag"] if level in dags]
         title = f"{system} ({rest})" if rest and rest not in system else system
         blocks.append(_Block(wrapped(title, _TITLE_WIDTH), down, across, tiles))
     listed.sort(key=lambda row: cell_order(row["cell"]))
-    for start in range(0, len(listed), _MOST_LISTED):
-        tiles = {(row["cell"], ""): row for row in listed[start : start + _MOST_LISTED]}
+    for some in pages(listed, _MOST_LISTED):
+        tiles = {(row["cell"], ""): row for row in some}
         blocks.append(_Block(wrapped(system, _TITLE_WIDTH), [cell for cell, _ in tiles], [""], tiles))
     return blocks
 
@@ -208,83 +178,58 @@ def _draw_heat_maps(blocks: Sequence[_Block], tops: Mapping[str, float]) -> Figu
 def _draw_tiles(ax: Axes, block: _Block, key: str, most: float, corner: tuple[float, float], width: float) -> None:
     (left, top), (title, colours, form) = corner, _HEAT_PANELS[key]
     wide, high = width / len(block.columns), block.row_height
-    words = [(title, 8.5, (left + width / 2, top - 0.1 - LINE * any(block.columns)), "black")]
-    shapes, fills, colour_map = [], [], _colour_map(colours)
+    write = partial(ax.text, ha="center", va="center_baseline")
+    write(left + width / 2, top - 0.1 - LINE * any(block.columns), title, fontsize=8.5)
+    shapes, shades = [], []
     for across, column in enumerate(block.columns):
         x = left + across * wide
-        words += [(column, 7, (x + wide / 2, top - 0.08), "black")] if column else []
+        write(x + wide / 2, top - 0.08, column, fontsize=7)
         for down, row in enumerate(block.rows):
             y, value = top + down * high, block.tiles.get((row, column), {}).get(key)
-            shade = 0 if value is None else 0.08 + 0.87 * value / most
+            shade = np.nan if value is None else 0.08 + 0.87 * value / most
             shapes.append([(x, y), (x + wide, y), (x + wide, y + high), (x, y + high)])
-            fills.append((0.95, 0.95, 0.95, 1.0) if value is None else colour_map(shade))
+            shades.append(shade)
             text = "-" if value is None else "<0.01" if key != "success" and 0 < value < 0.005 else form.format(value)
-            words.append((text, 8, (x + wide / 2, y + high / 2), "white" if shade > 0.6 else "black"))
+            write(x + wide / 2, y + high / 2, text, fontsize=8, color="white" if shade > 0.6 else "black")
+    fills = colormaps[colours].with_extremes(bad="0.95")(shades)
     ax.add_collection(PolyCollection(shapes, facecolors=fills, edgecolors="white"), autolim=False)
-    outlines: dict[str, list[Path]] = {}
-    for text, size, spot, ink in words:
-        outline = _outline(text, size)
-        outlines.setdefault(ink, []).append(Path(np.add(outline.vertices, spot), outline.codes))
-    joined = [Path.make_compound_path(*own) for own in outlines.values()]
-    ax.add_collection(PathCollection(joined, facecolors=list(outlines), linewidths=0), autolim=False)
-
-
-@cache
-def _colour_map(name: str) -> Colormap:
-    """Each look-up in matplotlib's registry makes a copy, which computes its table again."""
-    return colormaps[name]
-
-
-@cache
-def _outline(text: str, size: float) -> Path:
-    """Return a text's outline, centred and in inches. Hundreds of small texts would be slow to lay out."""
-    outline = TextPath((0, 0), text, size=size)
-    middle = (np.asarray(outline.vertices)[:, 0].max() / 2, 0.36 * size)
-    return Affine2D().translate(-middle[0], -middle[1]).scale(1 / 72, -1 / 72).transform_path(outline)
 
 
 def success_by_size(grouped: Grouped, ascents: Sequence[Ascent]) -> list[Plot]:
     description = "Success on each rung with its fitted curve. Bars at 50% are the breaking points' 95% intervals."
-    return numbered(
-        "breaking_point", description, [partial(_draw_success, *page) for page in _ladder_pages(grouped, ascents)]
-    )
+    draws = [partial(_draw_success, page, _told_apart(page, grouped)) for page in _ladder_pages(ascents)]
+    return numbered("breaking_point", description, draws)
 
 
 def survival_curves(grouped: Grouped, ascents: Sequence[Ascent]) -> list[Plot]:
     description = "The share of episodes with no error so far. A line stops at about the median length of an episode."
-    return numbered(
-        "survival", description, [partial(_draw_survival, *page) for page in _ladder_pages(grouped, ascents)]
-    )
+    draws = [partial(_draw_survival, page, _told_apart(page, grouped)) for page in _ladder_pages(ascents)]
+    return numbered("survival", description, draws)
 
 
-def _ladder_pages(grouped: Grouped, ascents: Sequence[Ascent]) -> list[tuple[Sequence[Ascent], Mapping[str, Look]]]:
-    pages = []
+def _ladder_pages(ascents: Sequence[Ascent]) -> Iterator[list[Ascent]]:
     for ladder in dict.fromkeys(one.ladder for one in ascents):
-        own = [one for one in ascents if one.ladder == ladder]
-        pages += [own[start : start + _MOST_LINES] for start in range(0, len(own), _MOST_LINES)]
-    return [(page, _told_apart(page, looks(grouped))) for page in pages]
+        yield from pages([one for one in ascents if one.ladder == ladder], _MOST_LINES)
 
 
-def _told_apart(ascents: Sequence[Ascent], by_system: Mapping[str, Look]) -> Mapping[str, Look]:
+def _told_apart(ascents: Sequence[Ascent], grouped: Grouped) -> list[Look]:
     """Return the look of each line. A model keeps its colour, unless every line is of that one model."""
-    if len({by_system[one.system].colour for one in ascents}) > 1 or len(ascents) == 1:
-        return by_system
-    coloured = zip(ascents, MODEL_COLOURS, strict=False)
-    return {one.system: by_system[one.system]._replace(colour=colour, dashes="-") for one, colour in coloured}
+    by_label = looks(grouped)
+    own = [by_label[one.system] for one in ascents]
+    if len(own) == 1 or len({look.colour for look in own}) > 1:
+        return own
+    return [look._replace(colour=colour, dashes="-") for look, colour in zip(own, MODEL_COLOURS, strict=False)]
 
 
-def _ladder_legend(ascents: Sequence[Ascent], by_system: Mapping[str, Look]) -> Legend:
-    own = [by_system[one.system] for one in ascents]
-    return Legend([(Line2D([], [], **look.style, linewidth=1.2, ms=4), look.name) for look in own])
+def _ladder_legend(own: Sequence[Look]) -> Legend:
+    return Legend({"": {look.name: Line2D([], [], **look.style, linewidth=1.2, ms=4) for look in own}})
 
 
-def _draw_success(ascents: Sequence[Ascent], by_system: Mapping[str, Look]) -> Figure:
-    legend = _ladder_legend(ascents, by_system)
-    figure = new_figure(legend.height + 0.5 + _SUCCESS_HEIGHT + 0.3)
-    (ax,) = side_by_side(figure, 1, 0.68, legend.height + 0.5, _SUCCESS_HEIGHT, 0)
+def _draw_success(ascents: Sequence[Ascent], own: Sequence[Look]) -> Figure:
+    figure, (ax,) = panel_grid(1, 2.3, above=0.3, legend=_ladder_legend(own))
     ax.axhline(0.5, color=GREY, linewidth=0.6)
-    for number, ascent in enumerate(ascents):
-        point, look, sizes = ascent.breaks_at, by_system[ascent.system], [rung.tasks for rung in ascent.rungs]
+    for number, (ascent, look) in enumerate(zip(ascents, own, strict=True)):
+        point, sizes = ascent.breaks_at, [rung.tasks for rung in ascent.rungs]
         assert point is not None
         shares = [rung.solved / rung.worlds for rung in ascent.rungs]
         ax.plot(sizes, shares, look.marker, color=look.colour, fillstyle="none", ms=6)
@@ -300,22 +245,15 @@ def _draw_success(ascents: Sequence[Ascent], by_system: Mapping[str, Look]) -> F
     ax.xaxis.set_minor_locator(NullLocator())
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid()
-    legend.add_to(figure)
     return figure
 
 
-def _draw_survival(ascents: Sequence[Ascent], by_system: Mapping[str, Look]) -> Figure:
+def _draw_survival(ascents: Sequence[Ascent], own: Sequence[Look]) -> Figure:
     rungs = sorted({(rung.tasks, rung.cell) for one in ascents for rung in one.rungs})
-    legend, columns = _ladder_legend(ascents, by_system), min(_SURVIVAL_COLUMNS, len(rungs))
-    rows, below = math.ceil(len(rungs) / columns), legend.height + 0.5
-    figure = new_figure(below + rows * (_SURVIVAL_HEIGHT + _ROW_GAP) - 0.15)
-    bottoms = [below + row * (_SURVIVAL_HEIGHT + _ROW_GAP) for row in reversed(range(rows))]
-    axes = [ax for bottom in bottoms for ax in side_by_side(figure, columns, 0.68, bottom, _SURVIVAL_HEIGHT, 0.22)]
-    for spare in axes[len(rungs) :]:
-        spare.remove()
-    for at, (ax, (tasks, cell)) in enumerate(zip(axes, rungs, strict=False)):
-        for ascent in ascents:
-            look = by_system[ascent.system]
+    columns, legend = _SURVIVAL_COLUMNS, _ladder_legend(own)
+    figure, axes = panel_grid(len(rungs), 1.15, above=0.4, gap=0.22, columns=columns, legend=legend, x_title="Step")
+    for at, (ax, (tasks, cell)) in enumerate(zip(axes, rungs, strict=True)):
+        for ascent, look in zip(ascents, own, strict=True):
             for curve in (rung.error_free for rung in ascent.rungs if rung.cell == cell and rung.error_free):
                 style = {**look.style, "linewidth": 1.2, "ms": 3.5, "markevery": [-1]}
                 ax.step(curve.times, curve.share, where="post", **style)
@@ -324,8 +262,6 @@ def _draw_survival(ascents: Sequence[Ascent], by_system: Mapping[str, Look]) -> 
         ax.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"] if at % columns == 0 else [""] * 3)
         ax.set_ylabel("" if at % columns else "No error so far")
         ax.grid()
-    figure.text(0.53, (legend.height + 0.08) / figure.get_figheight(), "Step", ha="center", va="bottom")
-    legend.add_to(figure)
     return figure
 
 
@@ -347,20 +283,13 @@ def recall_section(grouped: Grouped, rule: Rule) -> Section:
         Table("errors_by_age", "Errors by age and history", bins, [system, *places, counted, *rates], is_long=True),
     ]
     used = int(totals["episodes"].sum())
-    sample = (
-        [f"These figures come from a random {used:,} of the episodes."]
-        if used < grouped.episodes["assist"].null_count()
-        else []
-    )
-    plots = [plot for axis in _RECALL_AXES for plot in _recall_plots(grouped, bins.filter(against=axis), axis)]
-    return Section("Forced steps, and errors over time", [_ABOUT_FORCED_STEPS, *sample], plots, tables)
-
-
-def _recall_plots(grouped: Grouped, bins: pl.DataFrame, axis: str) -> list[Plot]:
-    limits = (0, max([0.05, *bins["error"]]))
-    panels = [Panel("error", "Errors", limits, as_percent=True), Panel("wrong", "Wrong moves", limits, as_percent=True)]
-    description = f"The share of steps in error, against the {_RECALL_AXES[axis].lower()}."
-    return curves(f"errors_by_{axis}", description, bins, looks(grouped), panels, _RECALL_AXES[axis], "Share of steps")
+    about = [_ABOUT_FORCED_STEPS]
+    if used < grouped.episodes["assist"].null_count():
+        about.append(f"These figures come from a random {used:,} of the episodes.")
+    plots = []
+    for axis, title in _RECALL_AXES.items():
+        plots += error_curves(f"errors_by_{axis}", grouped, bins.filter(against=axis), title, wrong="Wrong moves")
+    return Section("Forced steps, and errors over time", about, plots, tables)
 
 
 def _judged_steps(grouped: Grouped, rule: Rule) -> Iterator[tuple[object, ...]]:

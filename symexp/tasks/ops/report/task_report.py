@@ -183,7 +183,7 @@ class OpsReport(TaskReport):
         return rows.with_columns(pl.col("^time_to_resolution_high$").clip(upper_bound=TIME_LIMIT))
 
     def _topics(self) -> Iterator[Section]:
-        from symexp.analysis.figures.forest import measure_forests
+        from symexp.analysis.figures.charts import measure_forests
 
         by_cell = self.grouped.in_order(self._others(["system", "cell"]).sort("cell"))
         for name, title, keys, about, drawn in _TOPICS:
