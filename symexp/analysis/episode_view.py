@@ -1,20 +1,20 @@
-"""How one episode is shown in the replay and in exports: the contract, and the view that serves any task."""
+"""How one episode is shown in the replay and in exports."""
 
 import json
 import textwrap
-from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import polars as pl
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from symexp.analysis.figures.animation import frame_stride, gif
+from symexp.analysis.figures.animation import frame_stride, gif, move_marks
 from symexp.analysis.figures.style import (
     EPISODE_WIDTH,
     ERROR_COLOURS,
@@ -54,61 +54,36 @@ MARK_OF_CASE = {
 }
 
 
-class EpisodeView(ABC):
-    """What a task tells of one stored episode."""
-
-    viewer: str
-    """Its entry among the `viewers` of the page's script, which `html/assets/svg.js` describes."""
-    assets: Sequence[Path]
-    """The .js file that makes that entry, and any .css."""
-    episode: StoredEpisode
-
-    @property
-    @abstractmethod
-    def outcome(self) -> str:
-        """A sentence on how the episode ended."""
-
-    @abstractmethod
-    def steps(self) -> pl.DataFrame:
-        """Returns a row for each step, with its `verdict` in words."""
-
-    @abstractmethod
-    def figure(self, t: int | None = None) -> Figure:
-        """Draws the whole episode, or the moment of step `t`."""
-
-    @abstractmethod
-    def gif(self) -> bytes:
-        """Returns the episode as an animation."""
-
-    @abstractmethod
-    def json_files(self) -> Mapping[str, object]:
-        """Returns the content of each exported JSON file, by the word before `.json`."""
-
-    @abstractmethod
-    def replay_data(self) -> Mapping[str, Any]:
-        """Returns the page script's data. Each of its `steps` begins with a `Mark` and its place in `verdicts`."""
-
-    def world_data(self) -> Mapping[str, Any]:
-        """Returns the page script's data that all the episodes on this world share."""
-        return {}
-
-
 class Verdict(NamedTuple):
     words: str
     mark: Mark = Mark.NONE
 
 
-class TranscriptView(EpisodeView):
-    """Shows an episode of any task as its calls and their results. Override `verdict` to judge each step."""
+class Picture(Protocol):
+    """The figure of an episode, which is made once and then shown at any step."""
+
+    figure: Figure
+    moving: Sequence[Artist]
+    """The parts that differ between steps."""
+
+    def show(self, t: int | None, caption: str) -> None:
+        """Shows the steps up to number `t`, or all."""
+
+
+class EpisodeView:
+    """Shows a stored episode of any task as its calls and their results.
+
+    A task overrides `verdict` to judge each step, and more to draw its episodes in a way of its own.
+    """
 
     viewer = "transcript"
+    """Its entry among the `viewers` of the page's script, which `html/assets/svg.js` describes."""
     assets: Sequence[Path] = (Path(__file__).parent / "html/assets/transcript.js",)
+    """The .js file that makes that entry, and any .css."""
+    step_name = "Step"
 
     def __init__(self, episode: StoredEpisode) -> None:
         self.episode = episode
-        self._steps = [
-            {**row, **details} for row, details in zip(episode.steps.to_dicts(), episode.details, strict=True)
-        ]
 
     def verdict(self, step: Mapping[str, Any]) -> Verdict:
         """Judges a step, given as its row of the steps table with its details, such as `call` and `result`."""
@@ -120,8 +95,13 @@ class TranscriptView(EpisodeView):
             return Verdict(f"{said}, which is not valid and cost a step.", Mark.OTHER)
         return Verdict(f"{said}.")
 
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        return list(map(self.verdict, self._steps))
+
     @property
     def outcome(self) -> str:
+        """A sentence on how the episode ended."""
         row = self.episode.row
         scores = {**row, **self.episode.metrics}
         shown = [
@@ -133,57 +113,59 @@ class TranscriptView(EpisodeView):
         return f"{ending}; {', '.join(shown)}." if shown else f"{ending}."
 
     def steps(self) -> pl.DataFrame:
-        return self.episode.steps.select(
-            "split", "t", "action", "valid", "error", "error_reason", "value"
-        ).with_columns(
+        """Returns a row for each step, with its `verdict` in words."""
+        stored = self.episode.steps.select("split", "t", "action", "valid", "error", "error_reason", "value")
+        return stored.with_columns(
             pl.Series("call", list(map(_call, self._steps)), pl.String),
             pl.Series("result", list(map(_result, self._steps)), pl.String),
-            pl.Series("verdict", [verdict.words for verdict in self._verdicts], pl.String),
+            pl.Series("verdict", [verdict.words for verdict in self.verdicts], pl.String),
         )
 
-    def figure(self, t: int | None = None) -> Figure:
-        timeline = self._timeline()
-        self._show(timeline, t)
-        return timeline.figure
-
-    def gif(self) -> bytes:
-        timeline, count = self._timeline(), len(self._steps)
-
-        def scenes() -> Iterator[None]:
-            for t in [*range(1, count + 1, frame_stride(count)), None]:
-                self._show(timeline, t)
-                yield
-
-        return gif(timeline.figure, timeline.moving, scenes())
-
-    def json_files(self) -> Mapping[str, object]:
-        places = self.episode.steps.select("split", "t", "valid").to_dicts()
-        records = [{**place, **details} for place, details in zip(places, self.episode.details, strict=True)]
-        trajectory = {"terminated_reason": self.episode.row["status"], "total_steps": len(records), "records": records}
-        return {"episode": self.episode.spec, "trajectory": trajectory}
-
-    def replay_data(self) -> Mapping[str, Any]:
-        steps = [
-            [verdict.mark, at, step["split"], step["t"], _call(step), _result(step)]
-            for at, (step, verdict) in enumerate(zip(self._steps, self._verdicts, strict=True))
-        ]
-        opening = self._steps[0].get("opening", "") if self._steps else ""
-        return {"steps": steps, "verdicts": [verdict.words for verdict in self._verdicts], "opening": opening}
-
-    @cached_property
-    def _verdicts(self) -> list[Verdict]:
-        return list(map(self.verdict, self._steps))
-
-    def _timeline(self) -> "Timeline":
+    def picture(self) -> Picture:
         calls, tools = list(map(_call, self._steps)), [step["action"] or _call(step) for step in self._steps]
-        marks = [verdict.mark for verdict in self._verdicts]
+        marks = [verdict.mark for verdict in self.verdicts]
         return Timeline(calls, tools, marks, self.episode.row["budget"], self.episode.title)
 
-    def _show(self, timeline: "Timeline", t: int | None) -> None:
-        if t is None:
-            timeline.show(len(self._steps), self.outcome)
-        else:
-            timeline.show(t, f"Step {t}. {self._verdicts[t - 1].words}")
+    def caption(self, t: int | None) -> str:
+        return self.outcome if t is None else f"{self.step_name} {t}. {self.verdicts[t - 1].words}"
+
+    def figure(self, t: int | None = None) -> Figure:
+        """Draws the whole episode, or the moment of step `t`, counted across splits."""
+        picture = self.picture()
+        picture.show(t, self.caption(t))
+        return picture.figure
+
+    def gif(self) -> bytes:
+        picture, count = self.picture(), len(self.verdicts)
+        shown = [*range(1, count + 1, frame_stride(count)), None]
+        return gif(picture.figure, picture.moving, shown, lambda t: picture.show(t, self.caption(t)))
+
+    def trajectory(self) -> Mapping[str, object]:
+        """Returns the content of the exported `.trajectory.json`."""
+        places = self.episode.steps.select("split", "t", "valid").to_dicts()
+        records = [{**place, **details} for place, details in zip(places, self.episode.details, strict=True)]
+        return {"terminated_reason": self.episode.row["status"], "total_steps": len(records), "records": records}
+
+    def world_data(self) -> Mapping[str, Any]:
+        """Returns the page script's data that all the episodes on this world share."""
+        return {}
+
+    def replay_data(self) -> Mapping[str, Any]:
+        """Returns the page script's data on this episode."""
+        steps = [(step["split"], step["t"], _call(step), _result(step)) for step in self._steps]
+        return {**self.with_verdicts(steps), "opening": self._steps[0].get("opening", "") if steps else ""}
+
+    def with_verdicts(self, steps: Iterable[Sequence[object]]) -> dict[str, Any]:
+        """Returns `steps` and `verdicts` for the page script. A step begins with its mark and its verdict's place."""
+        places: dict[str, int] = {}
+        judged = zip(self.verdicts, steps, strict=True)
+        rows = [[mark, places.setdefault(words, len(places)), *step] for (words, mark), step in judged]
+        return {"steps": rows, "verdicts": list(places)}
+
+    @cached_property
+    def _steps(self) -> list[dict[str, Any]]:
+        rows = zip(self.episode.steps.to_dicts(), self.episode.details, strict=True)
+        return [{**row, **details} for row, details in rows]
 
 
 def _call(step: Mapping[str, Any]) -> str:
@@ -211,8 +193,8 @@ _MARKERS = {
 }
 
 
-class Timeline:
-    """The figure of which call an agent made at each step. It is made once, and shown after any number of steps."""
+class Timeline(Picture):
+    """The figure of which call an agent made at each step."""
 
     def __init__(
         self, calls: Sequence[str], tools: Sequence[str], marks: Sequence[Mark], budget: int, title: str
@@ -248,8 +230,7 @@ class Timeline:
             self.figure.legend(loc="lower center", ncols=len(self._dots))
         self.moving = [ax, self._caption]
 
-    def show(self, made: int, caption: str) -> None:
+    def show(self, t: int | None, caption: str) -> None:
         for kind, dots in self._dots.items():
-            own = [(t, row) for t, row, mark in self._steps[:made] if mark is kind]
-            dots.set_data([t for t, _ in own], [row for _, row in own])
+            move_marks(dots, [(step, row) for step, row, mark in self._steps[:t] if mark is kind])
         self._caption.set_text(textwrap.fill(printable(caption), _TEXT_WIDTH, max_lines=3))

@@ -32,7 +32,7 @@ def export(episode: StoredEpisode, formats: Collection[str], folder: Path) -> li
             "config": episode.config,
             "per_step": view.steps().to_dicts(),
         }
-        for name, value in {**view.json_files(), "metrics": metrics}.items():
+        for name, value in {"episode": episode.spec, "trajectory": view.trajectory(), "metrics": metrics}.items():
             files[f"{name}.json"] = json.dumps(value, indent=2, sort_keys=True, allow_nan=False).encode() + b"\n"
     paths = {folder / f"{episode.stem}.{suffix}": data for suffix, data in files.items()}
     write_files(paths)

@@ -5,7 +5,7 @@
     class MazeReport(TaskReport):
         @classmethod
         def view(cls, episode, options):
-            return MazeView(episode)  # a `TranscriptView` with a `verdict` of its own
+            return MazeView(episode)  # an `EpisodeView` with a `verdict` of its own
 
         def sections(self):
             return [*super().sections(), Section("Dead ends", ["What they are."], plots, tables)]
@@ -143,9 +143,9 @@ class TaskReport:
     @classmethod
     def view(cls, episode: StoredEpisode, options: AnalysisOptions) -> "EpisodeView":
         """Returns what the replay and the exports show of one episode."""
-        from symexp.analysis.episode_view import TranscriptView
+        from symexp.analysis.episode_view import EpisodeView
 
-        return TranscriptView(episode)
+        return EpisodeView(episode)
 
     def overview(self) -> Table:
         """Returns a row for each system, with the few columns that matter most."""

@@ -5,7 +5,7 @@ import random
 from pydantic import BaseModel
 
 import symexp
-from symexp.analysis.episode_view import Mark, TranscriptView, Verdict
+from symexp.analysis.episode_view import EpisodeView, Mark, Verdict
 from symexp.analysis.tables import Column, Section, Table
 from symexp.analysis.task_report import TaskReport
 
@@ -45,7 +45,7 @@ class Opener:
         return symexp.ToolCall("open", {"door": int(observation.text) if self.looks else 0})
 
 
-class DoorsView(TranscriptView):
+class DoorsView(EpisodeView):
     def verdict(self, step):
         return Verdict("It opened a door unseen.", Mark.EXPLORATION) if step["error"] else super().verdict(step)
 

@@ -2,14 +2,17 @@
 
 import io
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from PIL import Image
 
+_Moment = TypeVar("_Moment")
 MOST_FRAMES = 300
 _FRAME_MS, _LAST_FRAME_MS = 350, 3000
 _DPI = 90
@@ -21,10 +24,16 @@ def frame_stride(steps: int) -> int:
     return max(1, math.ceil(steps / MOST_FRAMES))
 
 
-def gif(figure: Figure, moving: Sequence[Artist], scenes: Iterable[object]) -> bytes:
-    """Returns a GIF with a frame of the figure as it stands at each item of `scenes`.
+def move_marks(line: Line2D, spots: Collection[tuple[float, float]]) -> None:
+    line.set_data([x for x, _ in spots], [y for _, y in spots])
 
-    The artists in `moving` are drawn for every frame, and the rest only when the item differs from the last.
+
+def gif(
+    figure: Figure, moving: Sequence[Artist], moments: Iterable[_Moment], show: Callable[[_Moment], object]
+) -> bytes:
+    """Returns a GIF with a frame of the figure as `show` sets it for each moment.
+
+    The artists in `moving` are drawn for every frame, and the rest only when `show` returns something new.
     """
     figure.set_dpi(min(_DPI, _MOST_PIXELS / max(figure.get_size_inches())))
     canvas = FigureCanvasAgg(figure)
@@ -32,7 +41,7 @@ def gif(figure: Figure, moving: Sequence[Artist], scenes: Iterable[object]) -> b
         artist.set_animated(True)
     frames: list[Image.Image] = []
     backdrop, drawn_scene = None, object()
-    for scene in scenes:
+    for scene in map(show, moments):
         if scene != drawn_scene:
             canvas.draw()  # type: ignore[no-untyped-call]
             figure.set_layout_engine("none")

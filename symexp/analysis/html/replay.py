@@ -23,6 +23,7 @@ MOST_EPISODES = 400
 _FEWEST_BYTES, _MOST_BYTES = 2_000_000, 8_000_000
 _CALL_COLUMNS = ["split", "t", "prompt_keep", "prompt_tail", "reply", "reasoning", "finish_reason"]
 _ASIDES_ASSETS = [ASSETS / "asides.js", ASSETS / "asides.css"]
+_PLACEBO = "Placebo: a long note without facts"
 _NOT_ASKED = {
     Asked.HAD_IT: "not asked, since its prompt has this already",
     Asked.TOO_LONG: "too long for the context, so this step was skipped",
@@ -110,16 +111,9 @@ def _asides(
     """Returns what to add to each episode's data about its diagnosis and its fork. `asides.js` draws it."""
     found: dict[str, dict[str, Any]] = defaultdict(dict)
     for row in (row for one in diagnoses for row in one.answers.to_dicts() if row["episode_id"] in episodes):
-        hints = hints_of(row["task"])
-        outcome = _NOT_ASKED.get(row["status"]) or (
-            f"{row['action'] or 'no move'}: {'acceptable' if row['acceptable'] else 'wrong'}"
-        )
-        title = (
-            "Placebo: a long note without facts"
-            if row["rung"] == PLACEBO
-            else f"{row['rung']}. {hints.rungs[row['rung']]}"
-        )
-        rung = [title, outcome, row["acceptable"], row["note"], row["reply"]]
+        title = _PLACEBO if row["rung"] == PLACEBO else f"{row['rung']}. {hints_of(row['task']).rungs[row['rung']]}"
+        answer = f"{row['action'] or 'no move'}: {'acceptable' if row['acceptable'] else 'wrong'}"
+        rung = [title, _NOT_ASKED.get(row["status"], answer), row["acceptable"], row["note"], row["reply"]]
         found[row["episode_id"]].setdefault("rungs", {}).setdefault(row["t"], []).append(rung)
         if row["rung"] == 0 and row["acceptable"] is False:
             found[row["episode_id"]].setdefault("wrong", []).append(row["t"])
@@ -142,10 +136,10 @@ def _fork_data(forks: Forks, episodes: Mapping[str, StoredEpisode]) -> Iterator[
 
 
 def _first_differing_step(one: StoredEpisode, other: StoredEpisode) -> int | None:
-    moves = (
-        zip(
-            episode.steps["action"], episode.steps["query"], (step.get("call") for step in episode.details), strict=True
-        )
-        for episode in (one, other)
-    )
-    return next((step for step, (mine, theirs) in enumerate(zip_longest(*moves), 1) if mine != theirs), None)
+    pairs = zip_longest(_moves(one), _moves(other))
+    return next((step for step, (mine, theirs) in enumerate(pairs, 1) if mine != theirs), None)
+
+
+def _moves(episode: StoredEpisode) -> Iterator[tuple[object, ...]]:
+    calls = (step.get("call") for step in episode.details)
+    return zip(episode.steps["action"], episode.steps["query"], calls, strict=True)

@@ -18,7 +18,7 @@ from symexp.tasks.grid.world import MOVES, Position
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from symexp.tasks.grid.report.view import WorldPicture
+    from symexp.tasks.grid.report.picture import WorldPicture
 
 _ACTIONS = tuple(MOVES)
 _FIXED_WORDS = 400
@@ -79,7 +79,7 @@ class GridGym(TaskGym):
         return [*whole_map(self._walk), self._rollout.turns[-1]]
 
     def _figure(self) -> "Figure":
-        from symexp.tasks.grid.report.view import Moment, WorldPicture
+        from symexp.tasks.grid.report.picture import Moment, WorldPicture
 
         walk = self._walk
         if self._picture is None or self._picture[0] is not walk:

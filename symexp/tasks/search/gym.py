@@ -57,7 +57,7 @@ class _SearchGym(TaskGym):
 
         instance, answers = self._instance, self._seen.answers
         picture = SearchPicture(instance.puzzle, answers, [0] * len(answers), instance.budget, self._title, [])
-        picture.show(len(answers), f"Reward {self._score():.3f}", mark_newest=True)
+        picture.show(len(answers), f"Reward {self._score():.3f}")
         return picture.figure
 
 

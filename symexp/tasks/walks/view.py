@@ -1,13 +1,12 @@
 """Shows one imported walk step by step. The replay draws its graph as the agent knew it."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from symexp.analysis.episode_view import MARK_OF_CASE, TranscriptView, Verdict
-from symexp.core.metric import Case, GraphWalk, KnownWorld, Reason
+from symexp.analysis.episode_view import MARK_OF_CASE, EpisodeView, Verdict
+from symexp.core.metric import Case, KnownWorld, Reason
 from symexp.tasks.walks.records import Seen, WalkStep, replayed
 
 Spot = tuple[float, float]
@@ -32,7 +31,7 @@ _REASON_WORDS = {
 }
 
 
-class WalkView(TranscriptView):
+class WalkView(EpisodeView):
     viewer = "graph"
     assets = (Path(__file__).with_name("replay.js"), Path(__file__).with_name("replay.css"))
 
@@ -46,7 +45,11 @@ class WalkView(TranscriptView):
 
     def replay_data(self) -> Mapping[str, Any]:
         """Each of the `states` is what was known between two progresses, by the numbers of the `nodes`."""
-        moments, walk = self._moments
+        spec, details = self.episode.spec, self.episode.details
+        steps = [WalkStep(**{key: one[key] for key in one if key != "target_age"}) for one in details]
+        moments = []  # the place and what was known, before each step and at the end
+        for walk in replayed(Seen(**spec["start"]), spec.get("goal"), steps):
+            moments.append((walk.place, walk.known))
         knowns = list(dict.fromkeys(known for _, known in moments))
         spots = _lay_out(moments[0][0], knowns)
         numbers = {name: number for number, name in enumerate(spots)}
@@ -56,35 +59,19 @@ class WalkView(TranscriptView):
             for place, exits in known.exits.items():
                 for end in exits.values():
                     spans.setdefault((numbers[place], numbers[end]), [at, at])[1] = at
-        data = super().replay_data()
-        steps = [
-            [*step[:5], details.get("text", "")]
-            for step, details in zip(data["steps"], self.episode.details, strict=True)
+        states = [
+            [sorted(numbers[name] for name in known.targets), [[task, numbers[at]] for task, at in known.ready.items()]]
+            for known in knowns
         ]
+        rows = zip(self.episode.steps.select("split", "t", "action").rows(), steps, strict=True)
         return {
-            **data,
-            **{"steps": steps, "legs": walk.losses(), "opening": self.episode.spec["start"].get("text", "")},
+            **self.with_verdicts((split, t, action or "(no call)", step.text) for (split, t, action), step in rows),
+            "legs": walk.losses(),
             "nodes": [[name, *spot, visited_from.get(name, len(knowns))] for name, spot in spots.items()],
             "edges": [[*ends, *span] for ends, span in spans.items()],
-            "states": [
-                [
-                    sorted(numbers[name] for name in known.targets),
-                    [[task, numbers[at]] for task, at in known.ready.items()],
-                ]
-                for known in knowns
-            ],
+            "states": states,
             "moments": [[numbers[place], knowns.index(known)] for place, known in moments],
         }
-
-    @cached_property
-    def _moments(self) -> tuple[list[tuple[str, KnownWorld]], GraphWalk]:
-        """The place and what was known before each step and at the end, and the whole walk."""
-        spec = self.episode.spec
-        steps = [WalkStep(**{key: one[key] for key in one if key != "target_age"}) for one in self.episode.details]
-        moments = []
-        for walk in replayed(Seen(**spec["start"]), spec.get("goal"), steps):
-            moments.append((walk.place, walk.known))
-        return moments, walk
 
 
 def _lay_out(start: str, knowns: Sequence[KnownWorld]) -> dict[str, Spot]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from symexp.analysis.episode_view import Mark, TranscriptView, Verdict
+from symexp.analysis.episode_view import EpisodeView, Mark, Verdict
 from symexp.io.terminal import counted, listed
 from symexp.tasks.ops.env import JOB_UNDONE, NEEDLESS_ESCALATION, OpsReason
 from symexp.tasks.ops.task import TASKS
@@ -39,7 +39,7 @@ _HARMS = {
 }
 
 
-class OpsView(TranscriptView):
+class OpsView(EpisodeView):
     def verdict(self, step: Step) -> Verdict:
         name = step["action"] if step["valid"] else "The reply"
         if "would_be" in step:

@@ -4,7 +4,8 @@ Its picture has the queries on the hill's curve, on the tree, or as a grid of bi
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,12 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.collections import LineCollection, PathCollection
+from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from symexp.analysis.episode_view import EpisodeView, Mark
-from symexp.analysis.figures.animation import frame_stride, gif
+from symexp.analysis.episode_view import EpisodeView, Mark, Picture, Verdict
+from symexp.analysis.figures.animation import move_marks
 from symexp.analysis.figures.style import EPISODE_WIDTH, GREY, INK, ORANGE, PINK, new_figure, wrapped
 from symexp.store.episodes import StoredEpisode
 from symexp.tasks.search.config import SearchInstance
@@ -32,85 +32,42 @@ _TEXT_WIDTH = 120
 
 class SearchView(EpisodeView):
     assets = (Path(__file__).with_name("replay.js"), Path(__file__).with_name("replay.css"))
+    step_name = "Query"
 
     def __init__(self, episode: StoredEpisode) -> None:
-        self.episode, self.viewer = episode, episode.row["task"]
+        super().__init__(episode)
+        self.viewer = episode.row["task"]
         self._instance = SearchInstance.from_spec(episode.spec)
         self._puzzle = self._instance.puzzle
         self._answers: list[Answer] = []
-        self._refines: list[bool] = []
-        self._verdicts: list[str] = []
         self._commitments: list[int] = []
         """The last departure of each split that then only refined, counted across splits."""
-        runs = episode.steps.partition_by("split")
-        for run in runs:
-            answers = [self._answer(query, value) for query, value in run.select("query", "value").iter_rows()]
-            refines = refinements(self._puzzle, answers)
-            last_departure = len(refines) - refines[::-1].index(False)
-            commits = last_departure < len(refines)
-            if commits:
-                self._commitments.append(len(self._answers) + last_departure)
-            self._answers += answers
-            self._refines += refines
-            split = f"Split {run['split'][0] + 1}. " if len(runs) > 1 else ""
-            for at, answer in enumerate(answers):
-                move = (
-                    "It is the first."
-                    if not at
-                    else f"It {'refines' if refines[at] else 'leaves'} the best region so far."
-                )
-                is_best = at and answer.value > max(earlier.value for earlier in answers[:at])
-                said = describe_answer(self._puzzle.brief, answer).partition(" It opened")[0]
-                sentences = [f"{split}{said} {move}"]
-                if is_best:
-                    sentences.append("It is a new best.")
-                if commits and at + 1 == last_departure:
-                    sentences.append("This is the point of commitment: every later query only refines the best region.")
-                self._verdicts.append(" ".join(sentences))
+        self.verdicts = []
+        splits = episode.steps.partition_by("split")
+        for steps in splits:
+            self._add_split(steps, f"Split {steps['split'][0] + 1}. " if len(splits) > 1 else "")
 
     @property
     def outcome(self) -> str:
-        row = self.episode.row
-        invalid = (
-            f", and {tries:,} invalid {'try' if tries == 1 else 'tries'}" if (tries := row["invalid_actions"]) else ""
-        )
+        row, tries = self.episode.row, self.episode.row["invalid_actions"]
+        invalid = f", and {tries:,} invalid {'try' if tries == 1 else 'tries'}" if tries else ""
         ending = "" if row["status"] == "budget_exhausted" else f" It ended early: {row['status'].replace('_', ' ')}."
         return f"Reward {row['reward']:.3f} after {row['steps']:,} of {row['budget']:,} queries{invalid}.{ending}"
 
     def steps(self) -> pl.DataFrame:
         return self.episode.steps.select("split", "t", "query", "value").with_columns(
-            pl.Series("refines", self._refines, pl.Boolean), pl.Series("verdict", self._verdicts, pl.String)
+            pl.Series("refines", [verdict.mark is Mark.NONE for verdict in self.verdicts], pl.Boolean),
+            pl.Series("verdict", [verdict.words for verdict in self.verdicts], pl.String),
         )
 
-    def figure(self, t: int | None = None) -> Figure:
-        """Return a picture of all the queries, or of those up to number `t`, counted across splits."""
-        picture = self._picture()
-        self._show(picture, t)
-        return picture.figure
+    def picture(self) -> Picture:
+        splits, budget = self.episode.steps["split"].to_list(), self._instance.budget
+        return SearchPicture(self._puzzle, self._answers, splits, budget, self.episode.title, self._commitments)
 
-    def gif(self) -> bytes:
-        picture, count = self._picture(), len(self._answers)
-
-        def scenes() -> Iterator[None]:
-            for t in [*range(1, count + 1, frame_stride(count)), None]:
-                self._show(picture, t)
-                yield
-
-        return gif(picture.figure, [picture.main, picture.progress, picture.caption], scenes())
-
-    def json_files(self) -> Mapping[str, object]:
-        places = self.episode.steps.select("split", "t").to_dicts()
-        records = [
-            {**place, "query": answer.query, "value": answer.value}
-            for place, answer in zip(places, self._answers, strict=True)
-        ]
-        trajectory = {
-            "reward": self.episode.row["reward"],
-            "terminated_reason": self.episode.row["status"],
-            "total_steps": len(records),
-            "records": records,
-        }
-        return {"episode": self.episode.spec, "trajectory": trajectory}
+    def trajectory(self) -> Mapping[str, object]:
+        places = zip(self.episode.steps.select("split", "t").to_dicts(), self._answers, strict=True)
+        records = [{**place, "query": answer.query, "value": answer.value} for place, answer in places]
+        return {**super().trajectory(), "reward": self.episode.row["reward"], "records": records}
 
     def world_data(self) -> Mapping[str, Any]:
         puzzle, common = self._puzzle, {"maximum": self._puzzle.maximum, "budget": self._instance.budget}
@@ -122,36 +79,36 @@ class SearchView(EpisodeView):
         return {**common, "planted": puzzle.spec["planted"], "gold": puzzle.spec["gold"]}
 
     def replay_data(self) -> Mapping[str, Any]:
-        """Return what the replay shows. The marked steps are those that leave the best region."""
         spots = tree_layout(self._puzzle)[0] if isinstance(self._puzzle, Tree) else None
-        steps = []
-        for at, ((split, t), answer) in enumerate(
-            zip(self.episode.steps.select("split", "t").rows(), self._answers, strict=True)
-        ):
-            where = spots[answer.query] if spots else answer.query
-            steps.append([Mark.NONE if self._refines[at] else Mark.OTHER, at, split, t, where, round(answer.value, 4)])
-        return {"steps": steps, "verdicts": self._verdicts, "commitments": self._commitments}
+        steps = [
+            (*place, spots[answer.query] if spots else answer.query, round(answer.value, 4))
+            for place, answer in zip(self.episode.steps.select("split", "t").rows(), self._answers, strict=True)
+        ]
+        return {**self.with_verdicts(steps), "commitments": self._commitments}
 
-    def _answer(self, query: str, value: float) -> Answer:
-        return Answer(json.loads(query), value if isinstance(self._puzzle, Hill) else int(value))
+    def _add_split(self, steps: pl.DataFrame, lead: str) -> None:
+        """Add a split's answers and verdicts. The marked queries are those that leave the best region."""
+        kind = float if isinstance(self._puzzle, Hill) else int
+        answers = [Answer(json.loads(query), kind(value)) for query, value in steps.select("query", "value").rows()]
+        refines = refinements(self._puzzle, answers)
+        last_departure = len(refines) - refines[::-1].index(False)
+        commits = last_departure < len(refines)
+        if commits:
+            self._commitments.append(len(self._answers) + last_departure)
+        self._answers += answers
+        for at, answer in enumerate(answers):
+            said = describe_answer(self._puzzle.brief, answer).partition(" It opened")[0]
+            move = f"It {'refines' if refines[at] else 'leaves'} the best region so far." if at else "It is the first."
+            sentences = [f"{lead}{said} {move}"]
+            if at and answer.value > max(earlier.value for earlier in answers[:at]):
+                sentences.append("It is a new best.")
+            if commits and at + 1 == last_departure:
+                sentences.append("This is the point of commitment: every later query only refines the best region.")
+            self.verdicts.append(Verdict(" ".join(sentences), Mark.NONE if refines[at] else Mark.OTHER))
 
-    def _picture(self) -> "SearchPicture":
-        return SearchPicture(
-            self._puzzle,
-            self._answers,
-            self.episode.steps["split"].to_list(),
-            self._instance.budget,
-            self.episode.title,
-            self._commitments,
-        )
 
-    def _show(self, picture: "SearchPicture", t: int | None) -> None:
-        caption = self.outcome if t is None else f"Query {t}. {self._verdicts[t - 1]}"
-        picture.show(len(self._answers) if t is None else t, caption, mark_newest=t is not None)
-
-
-class SearchPicture:
-    """A figure of one search, which is made once and then shown after any number of queries."""
+class SearchPicture(Picture):
+    """The queries on the puzzle, above their values and the best so far."""
 
     def __init__(
         self,
@@ -162,90 +119,78 @@ class SearchPicture:
         title: str,
         commitments: Sequence[int],
     ) -> None:
-        self._answers = answers
         self.figure = new_figure(6.6, EPISODE_WIDTH, fitted=True)
         self.figure.suptitle(wrapped(title, _TEXT_WIDTH - 15), x=0.01, ha="left", fontweight="bold", fontsize=9)
-        words, self.main, self.progress = self.figure.subplots(3, 1, height_ratios=(0.3, 4, 1.2))
+        words, main, progress = self.figure.subplots(3, 1, height_ratios=(0.3, 4, 1.2))
         words.set_axis_off()
-        self.caption = self.figure.text(0.01, 1, "", va="top", transform=words.transAxes, in_layout=False)
-        self._order = ScalarMappable(Normalize(1, max(2, budget)), "viridis")
-        self._dots: PathCollection | None = None
+        self._caption = self.figure.text(0.01, 1, "", va="top", transform=words.transAxes, in_layout=False)
+        self.moving = [main, progress, self._caption]
         if isinstance(puzzle, MaxSat):
-            self._draw_bits(puzzle, budget)
+            self._spots: list[Spot] = [(t, 0.35) for t in range(1, len(answers) + 1)]
+            self._show_queries, shape, size = _draw_bits(main, puzzle, answers, budget), "v", 7
         else:
             self._spots = (
-                _draw_tree(self.main, puzzle, answers)
-                if isinstance(puzzle, Tree)
-                else _draw_hill(self.main, puzzle, answers)
+                _draw_tree(main, puzzle, answers) if isinstance(puzzle, Tree) else _draw_hill(main, puzzle, answers)
             )
-            self._dots = self.main.scatter([], [], 30, edgecolors="black", linewidths=0.4, zorder=3)
-            self.figure.colorbar(
-                self._order, ax=self.main, label="Query", ticks=MaxNLocator(5, integer=True), pad=0.015
-            )
-        (self._newest,) = self.main.plot(
-            [],
-            [],
-            "v" if self._dots is None else "o",
-            ms=7 if self._dots is None else 12,
-            mfc="none",
-            mec=PINK,
-            mew=2,
-            zorder=4,
-            clip_on=False,
-        )
+            self._show_queries, shape, size = _draw_dots(main, self._spots, budget), "o", 12
+        (self._newest,) = main.plot([], [], shape, ms=size, mfc="none", mec=PINK, mew=2, zorder=4, clip_on=False)
         self._newest.set_in_layout(False)
         self._shares = np.array([answer.value for answer in answers]) / puzzle.maximum
-        (self._values,) = self.progress.plot([], [], ".", color=GREY, label="this query")
-        (self._best,) = self.progress.plot([], [], color=INK, drawstyle="steps-post", label="best so far")
+        (self._values,) = progress.plot([], [], ".", color=GREY, label="this query")
+        (self._best,) = progress.plot([], [], color=INK, drawstyle="steps-post", label="best so far")
         for at in (at for at in range(1, len(splits)) if splits[at] != splits[at - 1]):
-            self.progress.axvline(at + 0.5, color=GREY, linestyle=":", label="new split" if splits[at] == 1 else None)
+            progress.axvline(at + 0.5, color=GREY, linestyle=":", label="new split" if splits[at] == 1 else None)
         for t in commitments:
             label = "point of commitment" if t == commitments[0] else None
-            self.progress.axvline(t, color=ORANGE, linestyle="--", label=label)
-        self.progress.set(xlim=(0.5, budget + 0.5), ylim=(-0.08, 1.08), xlabel="Query", ylabel="Share of\nthe maximum")
-        self.progress.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        self.progress.grid()
-        self.figure.legend(*self.progress.get_legend_handles_labels(), loc="outside lower right", ncols=4)
+            progress.axvline(t, color=ORANGE, linestyle="--", label=label)
+        progress.set(xlim=(0.5, budget + 0.5), ylim=(-0.08, 1.08), xlabel="Query", ylabel="Share of\nthe maximum")
+        progress.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        progress.grid()
+        self.figure.legend(*progress.get_legend_handles_labels(), loc="outside lower right", ncols=4)
 
-    def show(self, made: int, caption: str, *, mark_newest: bool) -> None:
-        numbers = np.arange(1, made + 1)
-        self._values.set_data(numbers, self._shares[:made])
-        self._best.set_data(numbers, np.maximum.accumulate(self._shares[:made]))
-        if self._dots is None:
-            self._bits.set_data(np.ma.masked_where(np.indices(self._grid.shape)[1] >= made, self._grid))
-            newest: Spot = (made, 0.35)
-        else:
-            self._dots.set_offsets(np.reshape(self._spots[:made], (made, 2)))
-            self._dots.set_facecolor(self._order.to_rgba(numbers).tolist())
-            newest = self._spots[made - 1] if made else (0, 0)
-        self._newest.set_data(*([part] * (mark_newest and made > 0) for part in newest))
-        self.caption.set_text(wrapped(caption, _TEXT_WIDTH))
+    def show(self, t: int | None, caption: str) -> None:
+        shares = self._shares[:t]
+        numbers = np.arange(1, len(shares) + 1)
+        self._values.set_data(numbers, shares)
+        self._best.set_data(numbers, np.maximum.accumulate(shares))
+        self._show_queries(len(shares))
+        move_marks(self._newest, [self._spots[t - 1]] if t else [])
+        self._caption.set_text(wrapped(caption, _TEXT_WIDTH))
 
-    def _draw_bits(self, formula: MaxSat, budget: int) -> None:
-        variables, ax = len(formula.planted), self.main
-        self._grid = np.zeros((variables, budget))
-        for column, answer in enumerate(self._answers):
-            self._grid[:, column] = [bit == "1" for bit in answer.query]
-        extent = (0.5, budget + 0.5, variables + 0.5, 0.5)
-        self._bits = ax.imshow(
-            self._grid, "Blues", vmin=-0.2, vmax=1.15, aspect="auto", extent=extent, interpolation="nearest"
-        )
-        for variable in formula.gold:
-            ax.axhspan(variable + 0.55, variable + 1.45, fill=False, edgecolor=ORANGE, linewidth=1.3)
-        ax.set(xlim=extent[:2], ylim=extent[2:], ylabel="Variable")
-        ax.set_title(
-            "Dark is 1. Framed rows are the gold clause"
-            + (", and their planted bits are on the right." if variables <= 32 else ""),
-            pad=12,
-        )
-        for axis in (ax.xaxis, ax.yaxis):
-            axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        if variables <= 32:
-            ax.secondary_yaxis("right").set_yticks(
-                [variable + 1 for variable in formula.gold],
-                [formula.planted[variable] for variable in formula.gold],
-                fontsize=8,
-            )
+
+def _draw_dots(ax: Axes, spots: Sequence[Spot], budget: int) -> Callable[[int], None]:
+    """Return a function that shows so many queries as dots, coloured by their order."""
+    order = ScalarMappable(Normalize(1, max(2, budget)), "viridis")
+    dots = ax.scatter([], [], 30, edgecolors="black", linewidths=0.4, zorder=3)
+    ax.figure.colorbar(order, ax=ax, label="Query", ticks=MaxNLocator(5, integer=True), pad=0.015)
+
+    def show(made: int) -> None:
+        dots.set_offsets(np.reshape(spots[:made], (made, 2)))
+        dots.set_facecolor(order.to_rgba(np.arange(1, made + 1)).tolist())
+
+    return show
+
+
+def _draw_bits(ax: Axes, formula: MaxSat, answers: Sequence[Answer], budget: int) -> Callable[[int], None]:
+    """Return a function that shows so many queries as columns of bits."""
+    variables = len(formula.planted)
+    grid = np.zeros((variables, budget))
+    for column, answer in enumerate(answers):
+        grid[:, column] = [bit == "1" for bit in answer.query]
+    extent = (0.5, budget + 0.5, variables + 0.5, 0.5)
+    bits = ax.imshow(grid, "Blues", vmin=-0.2, vmax=1.15, aspect="auto", extent=extent, interpolation="nearest")
+    for variable in formula.gold:
+        ax.axhspan(variable + 0.55, variable + 1.45, fill=False, edgecolor=ORANGE, linewidth=1.3)
+    ax.set(xlim=extent[:2], ylim=extent[2:], ylabel="Variable")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    title = "Dark is 1. Framed rows are the gold clause"
+    if variables <= 32:
+        title += ", and their planted bits are on the right."
+        planted = [formula.planted[variable] for variable in formula.gold]
+        ax.secondary_yaxis("right").set_yticks([variable + 1 for variable in formula.gold], planted, fontsize=8)
+    ax.set_title(title, pad=12)
+    return lambda made: bits.set_data(np.ma.masked_where(np.indices(grid.shape)[1] >= made, grid))
 
 
 def hill_curve(hill: Hill) -> list[Spot]:
@@ -285,7 +230,7 @@ def _draw_tree(ax: Axes, tree: Tree, answers: Sequence[Answer]) -> list[Spot]:
     xs, ys = zip(*spots.values(), strict=True)
     ax.scatter(xs, ys, 3, GREY, linewidths=0)
     ax.set(xlim=(-4, max(xs) + 1), ylim=(max(ys) + 1, -1), xlabel="Depth, from the root and the gateways on the left")
-    shown = labels[:: -(-len(labels) // 16)]
+    shown = labels[:: math.ceil(len(labels) / 16)]
     ax.set_yticks([y for y, _ in shown], [text for _, text in shown], fontsize=8)
     ax.set_xticks([tick for tick in MaxNLocator(integer=True).tick_values(0, max(xs)) if 2 <= tick <= max(xs)])
     ax.tick_params(axis="y", length=0)
