@@ -100,6 +100,11 @@ class EpisodeView:
         return list(map(self.verdict, self._steps))
 
     @property
+    def place(self) -> str:
+        """What tells the episode from its system's others."""
+        return self.episode.place
+
+    @property
     def outcome(self) -> str:
         """A sentence on how the episode ended."""
         row = self.episode.row
@@ -124,7 +129,7 @@ class EpisodeView:
     def picture(self) -> Picture:
         calls, tools = list(map(_call, self._steps)), [step["action"] or _call(step) for step in self._steps]
         marks = [verdict.mark for verdict in self.verdicts]
-        return Timeline(calls, tools, marks, self.episode.row["budget"], self.episode.title)
+        return Timeline(calls, tools, marks, self.episode.row["budget"], f"{self.episode.system} on {self.place}")
 
     def caption(self, t: int | None) -> str:
         return self.outcome if t is None else f"{self.step_name} {t}. {self.verdicts[t - 1].words}"

@@ -59,7 +59,7 @@ def replay_sample(analysis: Analysis, room: int) -> Sample:
         calls = list(zip(*(episode.calls[name].to_list() for name in _CALL_COLUMNS), strict=True))
         data = {
             **{"id": row["episode_id"], "viewer": view.viewer, "world": row["world_id"], "unit": row["unit"]},
-            **{"system": episode.system, "place": episode.place, "outcome": view.outcome},
+            **{"system": episode.system, "place": view.place, "outcome": view.outcome},
             **view.replay_data(),
             **added.get(row["episode_id"], {}),
             "calls": calls,

@@ -35,6 +35,13 @@ class WalkView(EpisodeView):
     viewer = "graph"
     assets = (Path(__file__).with_name("replay.js"), Path(__file__).with_name("replay.css"))
 
+    @property
+    def place(self) -> str:
+        """A walk has no seed. It is known by its world, its run or both."""
+        row = self.episode.row
+        run = f"run {row['repeat']}" if row["repeat"] or not row["map_id"] else ""
+        return ", ".join(filter(None, [row["cell"], row["map_id"], run]))
+
     def verdict(self, step: Mapping[str, Any]) -> Verdict:
         case, reason = Case(step["metric_case"]), step["error_reason"]
         if reason:

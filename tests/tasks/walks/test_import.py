@@ -8,6 +8,9 @@ import polars as pl
 import pytest
 
 import symexp
+from symexp.analysis.analyze import Analysis
+from symexp.analysis.html.replay import replay_sample
+from symexp.analysis.options import AnalysisOptions
 from symexp.tasks.grid.world import from_episode
 from tests.analysis.browser import ATTACK
 from tests.support.commands import ROOT
@@ -47,6 +50,14 @@ def test_importing_again_adds_only_what_is_new_and_equal_walks_are_two_runs(cli)
     assert "Stored 1 episode in multirun/default; 2 were there already" in cli("import", "a.jsonl", "logs", "logs").err
     assert sorted(table("episodes")["agent"]) == ["b", "llm", "llm"]
     assert symexp.replay(where="agent=b").steps.height == 11
+
+
+def test_the_replay_and_the_picture_name_a_walk_by_its_world_or_run(cli):
+    walks = [house(), house(repeat=2), house(world=None, landmarks={"hall": "red"}, condition="coins")]
+    assert cli("import", save("a.jsonl", walks)).code == 0
+    episodes = replay_sample(Analysis(AnalysisOptions()), 0).data["episodes"]
+    assert sorted(one["place"] for one in episodes) == ["coins, run 0", "imported, house", "imported, house, run 2"]
+    assert symexp.replay(where="env=coins").figure().texts[0].get_text().endswith(" on coins, run 0")
 
 
 def test_walks_share_a_folder_with_a_sweep(cli):
