@@ -130,12 +130,12 @@ def _rescored(results: Results) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     known_damage = len(results.damage)
     specs = results.world_specs("cannot be rescored")
     for episodes, moves in results.parts("steps", _MOVE_COLUMNS, "cannot be rescored"):
-        rows = [
+        rows = (
             (episode_id, t, int(step.case), step.reason and step.reason.value)
             for episode_id, walk in _replays(episodes, moves, specs, Rule.PAPER)
             for t, step in enumerate(walk.steps, 1)
-        ]
-        yield episodes, pl.DataFrame(rows, _STEP_SCHEMA, orient="row")
+        )
+        yield episodes, pl.DataFrame(list(rows), _STEP_SCHEMA, orient="row")
     if len(results.damage) > known_damage:
         raise UsageError(f"{results.damage[known_damage]} Without --rule paper, the stored scores can be shown.")
 
