@@ -41,6 +41,7 @@ _FAILED = re.compile(
     r"|^\S+:\d+(:\d+)?: (fatal )?error: |^\S+\.go:\d+:\d+: ",
     re.MULTILINE,
 )
+_CUES = ("FAIL", "Fail", "fail", "error", "***", ".go:")  # each match holds one, and they are quicker to find
 _NONE_FAILED = re.compile(r"^ *0 fail$", re.MULTILINE)
 _TRACEBACK = re.compile(r"^[ \t]*Traceback \(most", re.MULTILINE)
 _PASSED = re.compile(r"^OK\b|\b([1-9]\d*|(?i:all( \w+){1,2})) passed\b", re.MULTILINE)
@@ -323,6 +324,6 @@ def _shows_failure(output: str) -> bool:
     """Tells from a check's output that it failed, where a pipe or the log's format hides its exit code."""
     end = output[-_LONGEST_READ:]
     # Tests that pass may log the errors that they provoke.
-    if signs := list(_FAILED.finditer(end)):
+    if any(cue in end for cue in _CUES) and (signs := list(_FAILED.finditer(end))):
         return not _NONE_FAILED.search(end, signs[-1].end())
-    return bool(_TRACEBACK.search(end)) and not _PASSED.search(end, end.rfind("Traceback"))
+    return "Traceback" in end and bool(_TRACEBACK.search(end)) and not _PASSED.search(end, end.rfind("Traceback"))

@@ -70,8 +70,10 @@ def python_parts(code: str, folder: str, shell: Shell) -> list[Part]:
 def _glance(code: str) -> tuple[Part, bool]:
     """Returns the part for the run itself, and whether the code may do more than print."""
     imports = tuple(dict.fromkeys(_IMPORT.findall(code)))
-    may_act = not _WORTH_PARSING.isdisjoint(_WORD.findall(code)) or _ALSO_WORTH_PARSING.search(code) is not None
-    if _CHECKS.search(code):
+    may_act = not _WORTH_PARSING.isdisjoint(_WORD.findall(code))
+    if not may_act and any(cue in code for cue in ("execute", "remove", "os.replace")):  # quicker than the pattern
+        may_act = _ALSO_WORTH_PARSING.search(code) is not None
+    if any(cue in code for cue in ("assert", ".main(", "doctest.")) and _CHECKS.search(code):
         return Part(Effect.VERIFY, "Python that asserts", imports=imports), may_act
     return Part(Effect.READ, "Python that only prints", imports=imports), may_act
 
