@@ -58,3 +58,9 @@ def test_each_panel_of_curves_spans_its_own_budget(cli):
     cli.run("-m", "env=search/hill", "env.queries=10,100", "agent=uniform")
     panels = symexp.analyze().figure("best_so_far").axes
     assert [panel.get_xlim()[1] for panel in panels] == pytest.approx([10.3, 103])
+
+
+def test_a_caption_counts_the_parts_that_are_left_out_too():
+    rows = [{"label": f"system {n}", "reward": 0.5} for n in range(400)]
+    plots = forest("search", "Rewards.", rows, [Panel("reward", "Reward", (0, 1))])
+    assert plots[-1].description.startswith("Rewards. Part 8 of 10. The rest are in the table")
