@@ -16,6 +16,7 @@ from symexp.store.schemas import BATCH_TABLES, SCHEMAS, SCORE_COLUMNS
 Batch = dict[str, pa.Table]
 """One table for each name in `BATCH_TABLES`."""
 _PLAIN_TYPES = {pa.string(): str, pa.bool_(): bool, pa.int64(): int, pa.float64(): float}
+_USUAL_TYPES = {name: _PLAIN_TYPES[SCHEMAS["episodes"].field(name).type] for name in SCORE_COLUMNS}
 
 
 class Rows:
@@ -110,8 +111,8 @@ def among(episode_ids: Collection[str]) -> pc.Expression:
 def _check_types(scores: Mapping[str, object]) -> None:
     """A value that Arrow refuses later would lose the whole batch."""
     for name in scores.keys() & SCORE_COLUMNS:
-        kind = SCHEMAS["episodes"].field(name).type
-        if scores[name] is not None and type(scores[name]) is not _PLAIN_TYPES[kind]:
+        if scores[name] is not None and type(scores[name]) is not _USUAL_TYPES[name]:
+            kind = SCHEMAS["episodes"].field(name).type
             try:
                 pa.scalar(scores[name], kind)
             except pa.ArrowException:

@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 USUAL_PLAY = {"window": None, "keep_thinking": True, "moves_per_reply": 1}
 """A chat agent's settings that are in no id while they have these values."""
+_built_in_class = cache(pkgutil.resolve_name)  # it is needed for every episode; a user's module may be reloaded
 
 
 class ChatSettings(Settings):
@@ -160,7 +161,7 @@ class AgentSpec:
     @property
     def _class(self) -> Any:
         try:
-            return pkgutil.resolve_name(self.target)
+            return _built_in_class(self.target) if self.is_built_in else pkgutil.resolve_name(self.target)
         except (ImportError, AttributeError, ValueError) as error:
             advice = "Check the name. The module goes in the working folder, in --config-dir or on PYTHONPATH."
             if self.is_built_in:

@@ -226,7 +226,7 @@ class Walk:
         self._progress_cells = frontier | ready
         self._leg_start = cell
         self._gain_of_move: dict[tuple[Cell, Cell], bool] = {}
-        self._segment = Segment[Cell](cell if self._by_paper else None)
+        self._segment: Segment[Cell] = Segment(cell if self._by_paper else None)
 
     def _activate(self, task: TaskNode) -> None:
         """Activate a task, and make ready those of its successors that have been found and now lack nothing."""
