@@ -59,7 +59,7 @@ class PlainBackend(ServedBackend):
 class PlainModel(ServedModel):
     def __init__(self, spec: ModelSpec, sampling: Mapping[str, Any], price: Price | None) -> None:
         super().__init__(spec, sampling, price)
-        self._url = httpx2.URL(f"{(spec.api_base or '').removesuffix('/chat/completions')}/chat/completions")
+        self._url = f"{(spec.api_base or '').removesuffix('/chat/completions')}/chat/completions"
         self._headers = {
             "authorization": f"Bearer {self._endpoint.key or NO_KEY}",
             "content-type": "application/json",
@@ -77,9 +77,9 @@ class PlainModel(ServedModel):
             body["tools"] = [tool.as_function for tool in request.tools]
         if request.max_tokens:
             body[self._limit_name] = request.max_tokens
-        ChatFormat().adapt(str(self._url), body, request, self._traits)
-        exchange = Exchange(httpx2.Request("POST", self._url, headers=self._headers, content=_as_json(body)))
-        send_within(self._endpoint.spec.timeout, self._client().send, exchange)
+        url, client = ChatFormat().adapt(self._url, body, request, self._traits), self._client()
+        exchange = Exchange(client.build_request("POST", url, content=_as_json(body)))
+        send_within(self._endpoint.spec.timeout, client.send, exchange)
         del body["messages"]
         return ServerResponse(exchange, canonical(body), ChatFormat(), body.get(self._limit_name))
 
@@ -87,7 +87,8 @@ class PlainModel(ServedModel):
         """Returns this thread's own, since a shared one searches all its connections for every request."""
         thread = threading.get_ident()
         if thread not in self._clients:
-            self._clients[thread] = httpx2.Client(verify=self._tls, timeout=self._endpoint.spec.timeout)
+            timeout = self._endpoint.spec.timeout
+            self._clients[thread] = httpx2.Client(headers=self._headers, verify=self._tls, timeout=timeout)
         return self._clients[thread]
 
     def close(self) -> None:
