@@ -132,11 +132,16 @@ class Composer:
             return copy.deepcopy(self._composed[key])
 
     def sources(self, overrides: Sequence[str]) -> set[tuple[str, str]]:
-        """Returns each file that the overrides select, with the top-level key that it writes to ("" for any)."""
+        """Returns each file that the overrides select, with the top-level key that it writes to ("" for any).
+
+        An optional file that is missing is among them, since its name may rest on several groups: `${env}_${agent}`.
+        """
         loader = GlobalHydra.instance().config_loader()
         with self.explaining(overrides):
             chosen = loader.compute_defaults_list(self.config_name, list(overrides), RunMode.RUN)
-        return {(str(file.config_path), (file.package or "").partition(".")[0]) for file in chosen.defaults}
+        found = {(str(file.config_path), (file.package or "").partition(".")[0]) for file in chosen.defaults}
+        named = chosen.overrides.known_choices.items()
+        return found | {(f"{group}={option}", re.split("[/@]", group)[0]) for group, option in named}
 
     @property
     def has_other_files(self) -> bool:

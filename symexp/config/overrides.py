@@ -90,6 +90,10 @@ class Axis:
         """The top-level key that it sets."""
         return re.split(r"[./@]", self.key)[0]
 
+    @property
+    def sweeps_seed(self) -> bool:
+        return self.key == "seed" and self.swept
+
     def line(self, value: str | None) -> str:
         return f"{self.prefix}{self.key}" if value is None else f"{self.prefix}{self.key}={value}"
 

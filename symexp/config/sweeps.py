@@ -69,9 +69,12 @@ class HydraSettings:
 
 def read_hydra_settings(composer: Composer, axes: Sequence[Axis], multirun: bool) -> HydraSettings:
     given = [axis.key for axis in axes]
-    inert = () if composer.has_other_files else GROUPS  # their installed files set none of Hydra's keys
-    chosen = [axis for axis in axes if axis.section == "hydra" or composer.is_group(axis.key)]
-    node = composer.compose([axis.first for axis in chosen if axis.key not in inert])["hydra"]
+    if composer.has_other_files or any(axis.section in ("hydra", "experiment") for axis in axes):
+        # Another setting may belong to an option that only a declared sweep chooses.
+        chosen = [axis for axis in axes if axis.section == "hydra" or composer.is_group(axis.key)]
+    else:
+        chosen = [axis for axis in axes if not axis.sweeps_seed]  # the first combination, which is composed anyway
+    node = composer.compose([axis.first for axis in chosen])["hydra"]
     if node["job"]["chdir"]:
         raise UsageError("hydra.job.chdir would move a run away from its .env, classes and maps. Remove it.")
     multirun = multirun or getattr(node["mode"], "name", None) == "MULTIRUN"
@@ -109,7 +112,7 @@ def expand_axes(composer: Composer, axes: Sequence[Axis], hydra: HydraSettings) 
     usual = Composer.usual_settings()
     _check_sweeps(axes, _run_keys(usual), hydra.multirun)
     given = {axis.key for axis in axes}
-    seed_axis = next((axis for axis in axes if axis.key == "seed" and axis.swept), None)
+    seed_axis = next((axis for axis in axes if axis.sweeps_seed), None)
     overrides, composed = zip(*_compose_all(composer, [axis for axis in axes if axis is not seed_axis]), strict=True)
     _check_top_level(composed[0], usual)
     for key, (alias, value) in hydra.aliases.items():

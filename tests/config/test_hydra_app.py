@@ -77,6 +77,19 @@ def test_a_config_of_ones_own(cli, flag):
     assert table("episodes", "here").select("agent", "seed").rows() == [("lapse", 7)] * 2
 
 
+def test_a_file_that_two_swept_groups_choose_applies_to_that_combination_alone(cli):
+    Path("mine/pair").mkdir(parents=True)
+    Path("mine/study.yaml").write_text("defaults:\n  - config\n  - optional pair: ${env}_${agent}\n  - _self_\n")
+    Path("mine/pair/low_hard_lapse.yaml").write_text("# @package _global_\nagent:\n  name: special\n")
+    app(cli, "-cd", "mine", "-cn", "study", "-m", "env=low_easy,low_hard", "agent=oracle,lapse")
+    assert sorted(table("episodes").select("env", "agent").rows()) == [
+        ("low_easy", "lapse"),
+        ("low_easy", "oracle"),
+        ("low_hard", "oracle"),
+        ("low_hard", "special"),
+    ]
+
+
 def test_cfg_shows_what_the_run_will_use(cli):
     shown = app(
         cli, "-m", "hydra.sweep.dir=elsewhere", "hydra.launcher.n_jobs=3", "experiment=search_budget", "--cfg", "job"
