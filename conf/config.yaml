@@ -21,7 +21,7 @@ hydra:
 agent:
   assist: null         # exploration or exploitation: on the grid, an error-free agent makes those moves for the player
 
-seed: 0                # draws the world and the agent's random choices
+seed: 0                # draws the world, and the choices of scripted agents and local models
 repeats: 1             # runs on each world
 out: multirun/default  # the results folder; runs accumulate in it
 export: null           # files to write for each episode: png, pdf, gif, json, a list such as [png,json], or all

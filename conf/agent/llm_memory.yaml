@@ -14,4 +14,4 @@ memory:
   tasks: true
   activated: true
   ready: true
-  keep_all: false  # true: every summary stays in the history, not only the newest
+  keep_all: false  # true: every summary stays in the history; false: the newest, and those of turns whose thinking is kept

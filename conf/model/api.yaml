@@ -1,4 +1,4 @@
-# Any model that litellm can call, or any OpenAI-compatible server.
+# Any model that litellm can call, or an OpenAI-compatible server of your own, which is called directly.
 backend: api
 name: null          # provider/model, or with api_base the server's own name; if that begins like a provider,
                     # put openai/ in front: openai/openai/gpt-oss-120b

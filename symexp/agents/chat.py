@@ -7,7 +7,7 @@ from typing import Generic, TypeVar, cast
 from symexp.agents.codec import Codec, ParsedReply
 from symexp.agents.flags import Flags
 from symexp.agents.history import History, extended
-from symexp.agents.released import as_remembered, has_thinking
+from symexp.agents.legacy import as_remembered, has_thinking
 from symexp.core.chat import ASKED_AGAIN, ContextOverflow, Dialogue, Message, Model, Thinking, Turn
 from symexp.core.protocols import EpisodeEnd, Status
 from symexp.core.several_moves import NOT_PLAYED, MoveQueue
@@ -131,8 +131,8 @@ class ChatAgent(Generic[Observed, Action]):
             except ContextOverflow:
                 self._make_room()
                 continue
-            if parsed.reply.read_by and has_thinking(parsed.reply):
-                self.flags.has_released_thinking = True
+            if parsed.reply.legacy_version and has_thinking(parsed.reply):
+                self.flags.has_legacy_thinking = True
             self.flags.note_prompt(
                 parsed.reply, size, keeps_thinking=self._keeps_all_thinking and has_thinking(parsed.reply)
             )
@@ -157,14 +157,14 @@ class ChatAgent(Generic[Observed, Action]):
     @property
     def _keeps_all_thinking(self) -> bool:
         """An episode in which an earlier version met thinking goes on as that version would have."""
-        return self._keep_thinking and not self.flags.has_released_thinking
+        return self._keep_thinking and not self.flags.has_legacy_thinking
 
     def _remember(self, parsed: ParsedReply, turn: Turn) -> None:
         """Adds the turn to the history. An empty reply adds nothing, since no words may be put in its place."""
         if turn.pinned:
             self._history.pinned = self._told[-1]["content"]
         self._dropped_note = turn.note
-        if parsed.reply.read_by:
+        if parsed.reply.legacy_version:
             said = as_remembered(parsed.reply, parsed.text, parsed.calls)
         elif parsed.text or parsed.calls:
             said = {"role": "assistant", "content": parsed.text}
@@ -181,12 +181,12 @@ class ChatAgent(Generic[Observed, Action]):
 
     def _thinking_of(self, parsed: ParsedReply) -> Thinking | None:
         reply, state = parsed.reply, dict(parsed.reply.state)
-        if parsed.text_with_thinking and not self.flags.has_released_thinking:
+        if parsed.text_with_thinking and not self.flags.has_legacy_thinking:
             state["fields"] = {**state.get("fields", {}), "content": parsed.text_with_thinking}
         # The state of a call that is not sent back belongs with that call.
         if not state.keys() & {"parts", "fields"} or (reply.tool_calls and not parsed.calls):
             return None
-        if self.flags.has_released_thinking:
+        if self.flags.has_legacy_thinking:
             is_wanted = bool(parsed.calls and not self._dropped_note) or "thoughtSignature" in str(state)
         else:
             is_wanted = self._keep_thinking and not reply.is_borrowed

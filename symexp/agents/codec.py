@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from symexp.agents.history import length
+from symexp.agents.legacy import read_as
 from symexp.agents.parsing import Reading, final_answer, first_turn, read_reply, written_call
-from symexp.agents.released import read_as
 from symexp.core.chat import Dialogue, Message, Model, Reply, Request
 from symexp.core.protocols import EpisodeEnd, Status
 from symexp.core.several_moves import MoveQueue, SeveralMoves
@@ -72,13 +72,13 @@ class Codec:
             reply = whole_reply(model, replace(request, attempt=request.attempt + tries) if tries else request)
             parsed = self.read(reply, request)
             on_reply(parsed)
-            if reply.read_by or not self.is_unfinished(parsed):
+            if reply.legacy_version or not self.is_unfinished(parsed):
                 return parsed
         raise OutputExhausted
 
     def read(self, reply: Reply, request: Request, *, is_free_text: bool = False) -> ParsedReply:
         text = reply.text or ""
-        if not (reply.read_by or reply.tool_calls or is_free_text):
+        if not (reply.legacy_version or reply.tool_calls or is_free_text):
             text = first_turn(
                 text, self.dialogue.answer_field, request.messages[-1]["content"] if request.messages else ""
             )
@@ -95,8 +95,8 @@ class Codec:
             if self.first_action([answer]) is not None:
                 written = json.dumps({field: answer} if field else answer)
                 return parsed._replace(answers=[answer], text=written, text_with_thinking=None)
-        if reading.answer is not None and (self.by_tools or reply.read_by is None):
-            in_text = written_call(reading.spoken, self.dialogue.tools, knows_xml=reply.read_by is None)
+        if reading.answer is not None and (self.by_tools or reply.legacy_version is None):
+            in_text = written_call(reading.spoken, self.dialogue.tools, knows_xml=reply.legacy_version is None)
             if in_text and (answer := self.dialogue.answer(in_text)) is not None:
                 return parsed._replace(answers=[answer])
         return parsed
@@ -114,7 +114,7 @@ class Codec:
 
     def _read_text(self, text: str, reply: Reply, *, was_shortened: bool) -> Reading:
         dialogue, at_limit = self.dialogue, reply.finish_reason == "length" and not was_shortened
-        reading = read_as(reply.read_by, text, dialogue.answer_field, at_token_limit=at_limit)
+        reading = read_as(reply.legacy_version, text, dialogue.answer_field, at_token_limit=at_limit)
         if isinstance(dialogue, SeveralMoves) and reading.answer is not None:
             return reading._replace(answer=_moves_in(reading.spoken, dialogue, dialogue.single_field) or "")
         return reading

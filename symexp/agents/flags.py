@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from symexp.agents.codec import TRIES_AT_THE_LIMIT, ParsedReply
-from symexp.agents.released import is_misread
+from symexp.agents.legacy import is_misread
 from symexp.core.chat import Reply
 
 _THINKING_THAT_MUST_SHOW = 400  # tokens; a turn's own growth cannot pass for half as many
@@ -23,7 +23,7 @@ class Flags:
         self._warn, self._answer_field = warn, answer_field
         self.dropped_turns = 0
         self.misread_replies = 0
-        self.has_released_thinking = False
+        self.has_legacy_thinking = False
         """Whether the model thought in a reply that an earlier version journalled."""
         self._truncated_replies = 0
         self._server_truncated = False
@@ -60,7 +60,7 @@ class Flags:
         could_be_context = count >= _SMALLEST_CONTEXT and (-count % _SMALLEST_CONTEXT < 8 or characters > 3 * count)
         self._is_counting |= could_be_context or self._first_count not in (None, count)
         self._first_count = self._first_count or count
-        if reply.read_by and earlier[-2:] == (count, count):  # a reply of today's would have been refused
+        if reply.legacy_version and earlier[-2:] == (count, count):  # a reply of today's would have been refused
             self._server_truncated = True
         if (
             earlier

@@ -13,7 +13,7 @@ from symexp.core.tools import ToolCall, ToolSpec
 
 PARSER_VERSION = 1
 """Part of every model episode's id, so raising it makes every user pay again. To mend a reading, keep the old one
-for the replies that were journalled under it, as `released.py` does, and list their episodes as misread."""
+for the replies that were journalled under it, as `legacy.py` does, and list their episodes as misread."""
 
 _FENCE = re.compile(r"```(?:\w*\n)?")
 _DECORATION = " \t\r\n\"'`*!"

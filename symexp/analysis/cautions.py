@@ -12,7 +12,7 @@ from symexp.analysis.systems import Grouped
 from symexp.core.protocols import FAILED_TRIES_BIAS, Status
 from symexp.io.terminal import counted, listed, some_of
 from symexp.store.folder import DamagedFile
-from symexp.store.migrations import findings_in, released_notices
+from symexp.store.migrations import findings_in, legacy_notices
 from symexp.store.plays import unfinished_parents
 from symexp.store.reader import Results
 from symexp.store.versions import CHANGES
@@ -159,6 +159,6 @@ def _misread_replies(results: Results) -> Iterator[str]:
             pl.col("calls") > 0, pl.col("file").is_in(list(map(str, folder.files("episodes"))))
         )
         try:
-            yield from released_notices(list(map(Path, own["file"].unique())), set(own["stored_id"]), str(folder.path))
+            yield from legacy_notices(list(map(Path, own["file"].unique())), set(own["stored_id"]), str(folder.path))
         except DamagedFile as error:
             results.damage.append(f"{error} So it is not known whether an earlier symexp misread any reply.")

@@ -151,7 +151,7 @@ class Reply:
     """A token with which a further request gets the rest of this reply."""
     is_borrowed: bool = False
     """It was given to another prompt, as a fork's parent's was, so its thinking does not belong in this history."""
-    read_by: str | None = None
+    legacy_version: str | None = None
     """The earlier version that journalled it. Later prompts rest on how that version read it, so it is read so."""
 
     @property

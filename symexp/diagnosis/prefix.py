@@ -74,7 +74,7 @@ def stored_replies(episode: StoredEpisode, start: Place, *, is_same_model: bool)
         if not is_same_model:
             state, tool_calls = {}, [{key: one[key] for key in ("type", "function")} for one in tool_calls]
         stored = {name: call[name] for name in ("finish_reason", "reasoning", "output_tokens", "reasoning_tokens")}
-        reply = Reply(text, **stored, tool_calls=tool_calls, state=state, is_borrowed=True, read_by=reader)
+        reply = Reply(text, **stored, tool_calls=tool_calls, state=state, is_borrowed=True, legacy_version=reader)
         yield StoredReply(place, reply)
 
 
@@ -125,7 +125,8 @@ class PrefixModel:
         if place not in self._prefix.actions:
             raise EpisodeEnd(Status.ABANDONED)  # as the parent's split ended here
         reply = reply_naming(self._prefix.actions[place], self._dialogue, by_tools=bool(request.tools))
-        return replace(reply, read_by=self._live.begun_by)  # the prompts in its journal rest on that version's reading
+        # The prompts in its journal rest on that version's reading.
+        return replace(reply, legacy_version=self._live.begun_by)
 
     def _check(self) -> None:
         """Makes sure that the parent's steps were repeated, before anything is paid for."""

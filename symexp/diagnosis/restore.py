@@ -20,7 +20,7 @@ from symexp.models.served.endpoint import address_in_environment
 from symexp.models.served.providers import provider_of
 from symexp.models.spec import PRICING, ModelSpec
 from symexp.store.episodes import StoredEpisode
-from symexp.store.migrations import add_released_access, without_legacy_mark
+from symexp.store.migrations import add_legacy_access, without_legacy_mark
 from symexp.store.plays import Same
 from symexp.store.reader import Config, Results
 from symexp.sweep.spec import Chat, EpisodeSpec
@@ -107,7 +107,7 @@ def access_of_runs(results: Results) -> dict[str, dict[str, Any]]:
     for episodes, bills in latest_last.parts("bills", ["episode_id", "settings"], "their prices are not known"):
         rows = bills.join(episodes, on="episode_id", maintain_order="left").filter(pl.col("settings") != "{}")
         prices |= {system_id: json.loads(text) for system_id, text in rows.select("system_id", "settings").iter_rows()}
-    add_released_access(prices, results, _has_price, _is_at_usual_address)
+    add_legacy_access(prices, results, _has_price, _is_at_usual_address)
     return prices
 
 

@@ -19,7 +19,7 @@ def read_model(values: object) -> ModelSpec:
 
 
 def _served_backend(spec: ModelSpec) -> Backend:
-    from symexp.models.served.plain import PlainBackend, is_plain
+    from symexp.models.served.direct import DirectBackend, can_call_directly
     from symexp.models.served.through_litellm import LitellmBackend
 
-    return PlainBackend(spec) if is_plain(spec) else LitellmBackend(spec)
+    return DirectBackend(spec) if can_call_directly(spec) else LitellmBackend(spec)

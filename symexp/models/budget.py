@@ -92,7 +92,7 @@ class BudgetedModel:
         """Tokens of thinking in the history that its messages do not declare, as those of 0.2.0 do not."""
         for reply in (reply_in(entry) for entry in journal.record.answers if "reply" in entry):
             self._learn_from(reply)
-            self._uncounted += (reply.output_tokens or 0) if reply.read_by and reply.state else 0
+            self._uncounted += (reply.output_tokens or 0) if reply.legacy_version and reply.state else 0
         pool.stats.longest_reply = max(pool.stats.longest_reply, journal.record.longest_unplayed)
 
     def complete(self, request: Request) -> Reply:

@@ -51,9 +51,9 @@ class JournalledModel:
         self._last_prompt: Sequence[Message] = ()
         self._keys = [""]
         """Of each beginning of the last prompt, so that a new one costs only the hashing of what it adds."""
-        self._released = deque(entry for entry in journal.record.answers if "key" not in entry)
+        self._legacy = deque(entry for entry in journal.record.answers if "key" not in entry)
         self._unused: dict[str, deque[Entry]] = defaultdict(deque)
-        for entry in journal.record.answers[len(self._released) :]:
+        for entry in journal.record.answers[len(self._legacy) :]:
             self._unused[entry["key"]].append(entry)
         self.calls: list[dict[str, Any]] = []
         self.only_from: Sequence[str] = ()
@@ -103,8 +103,8 @@ class JournalledModel:
         return {"billed": record.billed, **unknown, "unknown_at_most": None if record.unpriced else sum(record.unknown)}
 
     def _replayed(self, request: Request, key: str, change: str) -> Reply | None:
-        if self._released:  # 0.1.0 kept replies by position, each with a hash of how its prompt differed from the last
-            entry = self._released.popleft()
+        if self._legacy:  # 0.1.0 kept replies by position, each with a hash of how its prompt differed from the last
+            entry = self._legacy.popleft()
             if entry["prompt"] != digest(change):
                 raise self._mismatch(request)
         elif key in self._unused:

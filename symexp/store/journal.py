@@ -62,7 +62,7 @@ class Record:
 
 def reply_in(entry: Entry) -> Reply:
     """Returns the reply of a `reply` entry."""
-    return Reply(**entry["reply"], read_by=writer_of(entry))
+    return Reply(**entry["reply"], legacy_version=writer_of(entry))
 
 
 def writer_of(entry: Entry) -> str | None:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from symexp.agents.released import has_thinking, is_misread
+from symexp.agents.legacy import has_thinking, is_misread
 from symexp.core.chat import Reply
 from symexp.core.ids import digest
 from symexp.io.terminal import counted, some_of
@@ -28,10 +28,10 @@ if TYPE_CHECKING:
     from symexp.store.episodes import StoredEpisode
     from symexp.store.reader import Config, Results
 
-_RELEASED = ("0.1.0", "0.2.0")
+_LEGACY_VERSIONS = ("0.1.0", "0.2.0")
 # These two mark an episode that an earlier version began and a later one finished.
 _MISREAD_METRIC = "misread_replies"
-_RELEASED_THINKING_METRIC = "legacy_thinking"
+_LEGACY_THINKING_METRIC = "legacy_thinking"
 _CALLS_METRIC = "calls_by_{version}"
 """Counts the first calls of such an episode, which that version read."""
 _LEGACY = "legacy"
@@ -59,7 +59,7 @@ def record_findings(folder: Folder, target: Folder) -> None:
     """Saves in `target` the findings of each batch that an earlier version stored, so that its calls are read once."""
     for file in folder.files("episodes"):
         rows = read_file(file, ["episode_id", "calls", "symexp_version"])
-        is_old = len(rows.filter((pc.field("calls") > 0) & pc.field("symexp_version").isin(_RELEASED))) > 0
+        is_old = len(rows.filter((pc.field("calls") > 0) & pc.field("symexp_version").isin(_LEGACY_VERSIONS))) > 0
         if is_old and not (record := _record_of(file, target.path)).exists() and _can_be_scanned(file):
             found = {name: sorted(ids) for name, ids in findings_in(file)._asdict().items()}
             write_record(record, scanned=rows["episode_id"].to_pylist(), **found)
@@ -77,7 +77,7 @@ def misread_episodes(folder: Folder) -> list[str]:
     return sorted(episode_id for file in folder.files("episodes") for episode_id in findings_in(file).misread)
 
 
-def released_notices(files: Collection[Path], ids: Collection[str], out: str) -> Iterator[str]:
+def legacy_notices(files: Collection[Path], ids: Collection[str], out: str) -> Iterator[str]:
     """Yields what the user must know of those episodes of these files that are in `ids`."""
     found = [findings_in(file) for file in files] if ids else []
     if misread := sorted(episode_id for one in found for episode_id in one.misread.intersection(ids)):
@@ -105,8 +105,9 @@ def _scan(file: Path, _changed: int) -> Findings:
     if len(episodes) and (metrics_file := batch_file(file, "metrics")).exists():
         metrics = read_file(metrics_file, ["episode_id", "name"])
         misread |= _ids_where(metrics, pc.field("name") == _MISREAD_METRIC)
-        with_thinking |= _ids_where(metrics, pc.field("name") == _RELEASED_THINKING_METRIC)
-    rows = {row["episode_id"]: row for row in episodes.filter(pc.field("symexp_version").isin(_RELEASED)).to_pylist()}
+        with_thinking |= _ids_where(metrics, pc.field("name") == _LEGACY_THINKING_METRIC)
+    legacy = episodes.filter(pc.field("symexp_version").isin(_LEGACY_VERSIONS))
+    rows = {row["episode_id"]: row for row in legacy.to_pylist()}
     if rows and (calls_file := batch_file(file, "calls")).exists():
         columns = ["episode_id", "reply", "finish_reason", "reasoning", "reasoning_tokens", "output_tokens"]
         calls = read_file(calls_file, columns).filter(among(rows))
@@ -129,7 +130,7 @@ def _judged(
     task_name: str, version: str, text: str | None, ending: str | None, reasoning: str | None, *tokens: int | None
 ) -> tuple[bool, bool]:
     """Returns whether a stored reply was misread, and whether it had thinking."""
-    reply = Reply(text, ending, reasoning, reasoning_tokens=tokens[0], output_tokens=tokens[1], read_by=version)
+    reply = Reply(text, ending, reasoning, reasoning_tokens=tokens[0], output_tokens=tokens[1], legacy_version=version)
     has_calls = (text or "").rpartition("\n")[2].startswith('{"name": ')  # the table has a line for each
     task = find_task(task_name)
     is_text = ending != "context_overflow" and not has_calls
@@ -142,17 +143,17 @@ def marks_of_resumed(misread_replies: int, has_thinking: bool, calls_by_version:
     if misread_replies or has_thinking:
         marks |= {_CALLS_METRIC.format(version=version): count for version, count in calls_by_version.items()}
     if has_thinking:
-        marks[_RELEASED_THINKING_METRIC] = 1
+        marks[_LEGACY_THINKING_METRIC] = 1
     return marks
 
 
 def readers_of_calls(episode: "StoredEpisode") -> list[str | None]:
     """Returns for each call the earlier version that read its reply, or None if it was read as it would be today."""
     readers: list[str | None] = []
-    for version in _RELEASED:
+    for version in _LEGACY_VERSIONS:
         readers += [version] * int(episode.metrics.get(_CALLS_METRIC.format(version=version)) or 0)
     writer = episode.row["symexp_version"]
-    return readers + [writer if writer in _RELEASED else None] * (episode.calls.height - len(readers))
+    return readers + [writer if writer in _LEGACY_VERSIONS else None] * (episode.calls.height - len(readers))
 
 
 def split_by_thinking(results: "Results") -> "Results":
@@ -171,7 +172,7 @@ def split_by_thinking(results: "Results") -> "Results":
     legacy = {system_id for system_id in legacy if results.systems[system_id]["agent"].get("class") == "ChatAgent"}
     if not legacy:
         return results
-    is_old = pl.col("symexp_version").is_in(_RELEASED) | pl.col("episode_id").is_in(list(thought))
+    is_old = pl.col("symexp_version").is_in(_LEGACY_VERSIONS) | pl.col("episode_id").is_in(list(thought))
     newer = results.episodes.filter(pl.col("system_id").is_in(list(legacy)), ~is_old)["system_id"].unique()
     new_ids = {system_id: digest(f"{system_id}/keep_thinking") for system_id in newer}
     systems = {**results.systems, **{new_id: results.systems[old_id] for old_id, new_id in new_ids.items()}}
@@ -195,10 +196,10 @@ def was_undone_by_renaming(removal: Path) -> bool:
 
 def wrote_no_bills(version: str) -> bool:
     """Whether only the journal tells all that was billed for an episode which this version stored."""
-    return version in _RELEASED
+    return version in _LEGACY_VERSIONS
 
 
-def add_released_access(
+def add_legacy_access(
     access: dict[str, dict[str, Any]],
     results: "Results",
     has_price: Callable[["Config"], bool],
@@ -210,17 +211,17 @@ def add_released_access(
     """
     import polars as pl
 
-    released = results.episodes.filter(pl.col("model").is_not_null(), pl.col("symexp_version").is_in(_RELEASED))
+    legacy = results.episodes.filter(pl.col("model").is_not_null(), pl.col("symexp_version").is_in(_LEGACY_VERSIONS))
     commands = read_commands(results.folders[0])
     were_set = any("model.input_price=" in command.text for command in commands)
-    unpriced = released.filter(pl.col("cost").is_not_null(), ~pl.col("system_id").is_in(list(access)))
+    unpriced = legacy.filter(pl.col("cost").is_not_null(), ~pl.col("system_id").is_in(list(access)))
     for (system_id,), own in unpriced.group_by("system_id"):
         if were_set or not has_price(results.systems[str(system_id)]["model"]):
             access[str(system_id)] = _prices_behind(replace(results, episodes=own))
     # A named key is only in their commands. It matters where the usual key would be sent instead.
-    texts = " ".join(command.text for command in commands if command.versions["symexp"] in _RELEASED)
+    texts = " ".join(command.text for command in commands if command.versions["symexp"] in _LEGACY_VERSIONS)
     if variable := re.search(r"model\.api_key_env=(\w+)", texts):
-        for system_id in released["system_id"].unique():
+        for system_id in legacy["system_id"].unique():
             if is_at_usual_address(results.systems[system_id]["model"]):
                 access.setdefault(system_id, {}).setdefault("api_key_env", variable[1])
 

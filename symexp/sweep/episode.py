@@ -131,7 +131,7 @@ class _Job:
         self.results.add_play(episode_id, made_by | ({"served_by": served_by} if served_by else {}))
         for call in recorder.calls:
             self.results.rows["calls"].add({"episode_id": episode_id, **call})
-        marks = marks_of_resumed(agent.flags.misread_replies, agent.flags.has_released_thinking, recorder.replayed_from)
+        marks = marks_of_resumed(agent.flags.misread_replies, agent.flags.has_legacy_thinking, recorder.replayed_from)
         self.results.add_metrics(episode_id, marks)
         access = model.model_dump(include={*PRICING, "api_key_env"}, exclude_none=True)
         if access or pool.is_paid:

@@ -86,32 +86,33 @@ def make_plan(combinations: Iterable[Mapping[str, Any]], seeds: Sequence[object]
 
     Pairs of an agent and an env that cannot go together are listed and skipped.
     """
-    conditions, agents = _once(read_conditions), _once(AgentSpec.read)
+    conditions_of, agents = _once(read_conditions), _once(AgentSpec.read)
     models, unedited = _once(read_model), _once(refuse_if_edited)
     unheard: dict[str, None] = {}
-    by_cell: dict[str, dict[str, EpisodeSpec]] = {}
+    by_condition: dict[str, dict[str, EpisodeSpec]] = {}
     skipped: dict[tuple[str, str], dict[str, None]] = {}
     origins: dict[str, int] = {}
     for number, settings in enumerate(combinations):
         agent = agents(settings["agent"])
-        env = conditions(settings["env"])
-        task, chat = env[0].task, None
+        conditions = conditions_of(settings["env"])
+        task, chat = conditions[0].task, None
         if agent.uses_model:
             chat = chat_for(get_task(task), agent, read_prompt(settings["prompt"], task), models(settings["model"]))
         elif not agent.is_built_in and settings["model"].get("name") != DEFAULT_MODEL:
             unheard[agent.name] = None
         unedited(target_of(get_task(task)))
         try:
-            for condition in env:
+            for condition in conditions:
                 setup = EpisodeSpec(condition, agent, chat)
                 setup_id = _checked_id(setup)
                 setup.check()
-                by_cell.setdefault(setup.columns["env_id"], {}).setdefault(setup_id, setup)
+                by_condition.setdefault(setup.columns["env_id"], {}).setdefault(setup_id, setup)
                 origins.setdefault(setup_id, number)
         except Mismatch as reason:
-            skipped.setdefault((agent.name, str(reason)), {})[env[0].env if len(env) > 1 else env[0].label] = None
+            env = conditions[0].env if len(conditions) > 1 else conditions[0].label
+            skipped.setdefault((agent.name, str(reason)), {})[env] = None
     notices = [f"{agent} on {some_of(list(envs))}, since {reason}." for (agent, reason), envs in skipped.items()]
-    if not by_cell:
+    if not by_condition:
         raise UsageError(
             f"Nothing is left to play. These cannot go together: {' '.join(notices)} Choose another agent or env."
         )
@@ -119,7 +120,7 @@ def make_plan(combinations: Iterable[Mapping[str, Any]], seeds: Sequence[object]
         tell(f"Skipping {notice}")
     for name in unheard:
         warn(f"{name} does not ask for a model, so model= has no effect on it. Give its class receive_model.")
-    setups = [setup for group in by_cell.values() for setup in group.values()]
+    setups = [setup for group in by_condition.values() for setup in group.values()]
     return Plan(setups, list(dict.fromkeys(map(checked_seed, seeds))), repeats, origins)
 
 

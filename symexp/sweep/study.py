@@ -20,7 +20,7 @@ from symexp.models.keys import ENV_FILE, load_env_file
 from symexp.store.batch import Batch, merge
 from symexp.store.folder import Folder, next_command
 from symexp.store.index import Index, removal_records
-from symexp.store.migrations import record_findings, released_notices
+from symexp.store.migrations import legacy_notices, record_findings
 from symexp.store.running import STOP_ALL, one_at_a_time, open_state
 from symexp.store.writer import Writer, make_folders
 from symexp.sweep import preflight
@@ -217,7 +217,7 @@ class Study:
         folder, ids = self.options.folder, {episode.episode_id for episode in self.plan.with_models()}
         with suppress(StorageError):  # it only saves time
             record_findings(folder, folder)
-        for notice in released_notices(folder.files("episodes"), ids, self.options.out):
+        for notice in legacy_notices(folder.files("episodes"), ids, self.options.out):
             warn(notice)
 
     def _summary(self, stats: RunStats, planned: int, done: int) -> Iterator[str]:

@@ -21,7 +21,7 @@ GEMINI_MINUTE_LIMIT = error(429, "You exceeded your current quota.", details=[{"
 @pytest.fixture(autouse=True, params=["plain", pytest.param("litellm", marks=pytest.mark.slow)])
 def _either_client(request, monkeypatch):
     if request.param == "litellm":
-        monkeypatch.setattr("symexp.models.served.plain.is_plain", lambda _: False)
+        monkeypatch.setattr("symexp.models.served.direct.can_call_directly", lambda _: False)
 
 
 @pytest.fixture

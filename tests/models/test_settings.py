@@ -179,7 +179,7 @@ def test_both_clients_send_the_same_requests_and_give_the_same_results(cli, prov
     sweep = [*SHORT, *provider.model("model.params.top_k=3", "model.max_tokens=50")]
     cli.run(*sweep, "out=plain")
     plain, provider.calls = provider.calls, []
-    monkeypatch.setattr("symexp.models.served.plain.is_plain", lambda _: False)
+    monkeypatch.setattr("symexp.models.served.direct.can_call_directly", lambda _: False)
     cli.run(*sweep, "out=litellm")
     assert [(call.path, call.body) for call in plain] == [(call.path, call.body) for call in provider.calls]
     assert plain[0].headers["user-agent"] != provider.calls[0].headers["user-agent"]

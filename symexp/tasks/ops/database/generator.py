@@ -165,7 +165,7 @@ Row = list[Any]
 _NAME, _EMAIL, _CITY, _JOINED = 1, 2, 3, 4
 _TITLE, _VARIANT, PRICE = 2, 3, 4
 ACCOUNT, ITEM, AGREED = 1, 2, 3
-_RELEASED = 5
+_LEGACY_VERSIONS = 5
 _QUERY_NAME, _TEAM, SQL_TEXT, ACTIVE = 1, 2, 3, 4
 
 _CITIES = (
@@ -356,9 +356,9 @@ class _Draft:
             row = [number, self.names[hold[0]], hold[1], reason, day(placed), None]
             self._rows["holds"].append(row)
             if hold in released:
-                row[_RELEASED] = ended
+                row[_LEGACY_VERSIONS] = ended
             if hold in (subject, stand_in):
-                self._edit("hold=yes", "holds", row, {_RELEASED: None if hold == subject else ended})
+                self._edit("hold=yes", "holds", row, {_LEGACY_VERSIONS: None if hold == subject else ended})
 
     def _pick(self, role: str, count: int) -> list[Row]:
         """Return random rows, but none of the first, which a mere glance at a table shows."""

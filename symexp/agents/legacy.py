@@ -32,7 +32,7 @@ def as_remembered(reply: Reply, text: str, calls: list[dict[str, Any]]) -> Messa
 
 def is_misread(reply: Reply, field: str | None) -> bool:
     """Whether this version would play, or send back, something else than the one that stored the reply did."""
-    if reply.read_by is None or reply.tool_calls:
+    if reply.legacy_version is None or reply.tool_calls:
         return False
     text, at_limit = reply.text or "", reply.finish_reason == "length"
     now = read_reply(text, field, at_token_limit=at_limit)
@@ -40,7 +40,7 @@ def is_misread(reply: Reply, field: str | None) -> bool:
         return True
     if first_turn(text, field, "") != text or (XML_CALL_END.search(text) and '"name"' not in text):
         return True
-    then = read_as(reply.read_by, text, field, at_token_limit=at_limit)
+    then = read_as(reply.legacy_version, text, field, at_token_limit=at_limit)
     return repr(now) != repr(then)  # 1 equals true, and NaN does not equal itself
 
 

@@ -33,7 +33,7 @@ _as_json = TypeAdapter(dict[str, Any]).dump_json  # each request has the whole h
 _LITELLM_VARIABLES = ("SSL_VERIFY", "SSL_CERTIFICATE", "SSL_SECURITY_LEVEL", "OPENAI_ORGANIZATION")
 
 
-def is_plain(spec: ModelSpec) -> bool:
+def can_call_directly(spec: ModelSpec) -> bool:
     if spec.api_base is None or spec.base_model or spec.api_version or not spec.params.keys() <= _PARAMS:
         return False
     is_compatible = provider_of(spec.model_id) in ("openai", "hosted_vllm") and is_self_hosted(spec)
@@ -42,12 +42,12 @@ def is_plain(spec: ModelSpec) -> bool:
     return not _HAS_OWN_RULES.search(spec.model_id)
 
 
-class PlainBackend(ServedBackend):
+class DirectBackend(ServedBackend):
     def sampling(self, defaults: Mapping[str, float]) -> dict[str, Any]:
         return self.spec.sampling(defaults)
 
-    def connect(self, task: BaseTask) -> "PlainModel":
-        return PlainModel(self.spec, self.sampling(task.sampling), self.price())
+    def connect(self, task: BaseTask) -> "DirectModel":
+        return DirectModel(self.spec, self.sampling(task.sampling), self.price())
 
     def thinks(self) -> bool:
         return True
@@ -56,7 +56,7 @@ class PlainBackend(ServedBackend):
         return None
 
 
-class PlainModel(ServedModel):
+class DirectModel(ServedModel):
     def __init__(self, spec: ModelSpec, sampling: Mapping[str, Any], price: Price | None) -> None:
         super().__init__(spec, sampling, price)
         self._url = f"{(spec.api_base or '').removesuffix('/chat/completions')}/chat/completions"
