@@ -226,7 +226,10 @@ def quoted(text: str) -> str:
 @lru_cache(256)
 def _compose_installed(name_and_overrides: tuple[str, ...]) -> dict[str, Any]:
     """Composing takes a tenth of a second, and installed files do not change."""
-    return _compose(name_and_overrides[0], name_and_overrides[1:])
+    name, *overrides = name_and_overrides
+    if not any("hydra" in line for line in overrides):  # these take a sixth of the time, and only Hydra reads them
+        overrides += [f"~hydra/{group}" for group in ("help", "hydra_help", "hydra_logging", "job_logging")]
+    return _compose(name, overrides)
 
 
 def _compose(config_name: str, overrides: Sequence[str]) -> dict[str, Any]:
