@@ -1,4 +1,7 @@
-"""Calls a second of CPU against a user's own server, start-up included, beside bare litellm without its start-up."""
+"""Calls a second of CPU against a user's own server, start-up included, beside bare litellm without its start-up.
+
+The two take turns, so that a busy spell slows both alike, and each counts at its quickest round.
+"""
 
 import multiprocessing
 import resource
@@ -17,6 +20,8 @@ from tests.support.tables import rebuilt_prompts, table
 ANSWER = '{"action": "up"}'
 LITELLM_SHARE = 6
 """Bare litellm sends the prompts of every sixth episode."""
+ROUNDS = 5
+Prompt = list[dict[str, str]]
 
 
 def serve(parent: Connection) -> None:
@@ -31,10 +36,8 @@ def children_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def main() -> bool:
-    ours, theirs = multiprocessing.Pipe()
-    multiprocessing.get_context("spawn").Process(target=serve, args=(theirs,), daemon=True).start()
-    url = f"{ours.recv()}/v1"
+def sweep(url: str) -> tuple[float, list[Prompt], int]:
+    """Returns the seconds of CPU for a call, some of the prompts, and how often litellm was imported."""
     with tempfile.TemporaryDirectory() as out:
         model = ["model=api", "model.name=Qwen/Qwen3-8B", f"model.api_base={url}"]
         command = [sys.executable, "-X", "importtime", "-m", "symexp.run", *HEADLINE, *model, f"out={out}"]
@@ -44,19 +47,34 @@ def main() -> bool:
         calls = table("calls", out)
     episodes = calls.partition_by("episode_id")[::LITELLM_SHARE]
     prompts = [prompt for episode in episodes for prompt in rebuilt_prompts(episode)]
+    return seconds / calls.height, prompts, sum(line.endswith(" litellm") for line in imports.splitlines())
 
-    def bare(prompt: list[dict[str, str]]) -> None:
+
+def bare_litellm(url: str, prompts: list[Prompt]) -> float:
+    """Returns the seconds of CPU for a call."""
+
+    def call(prompt: Prompt) -> None:
         load_litellm().completion("openai/Qwen/Qwen3-8B", prompt, api_base=url, api_key="none", temperature=0)
 
-    bare(prompts[0])
+    call(prompts[0])
     started = time.process_time()
     for prompt in prompts:
-        bare(prompt)
-    each = (time.process_time() - started) / len(prompts)
-    ours.send("stop")
-    print(f"symexp: {calls.height:,} calls, {seconds / calls.height * 1000:.2f} ms each; litellm: {each * 1000:.2f} ms")
-    loaded = sum(line.endswith(" litellm") for line in imports.splitlines())
-    is_fast = judge("calls a second, symexp / bare litellm", each * calls.height / seconds, at_least=4)
+        call(prompt)
+    return (time.process_time() - started) / len(prompts)
+
+
+def main() -> bool:
+    pipe, servers_end = multiprocessing.Pipe()
+    multiprocessing.get_context("spawn").Process(target=serve, args=(servers_end,), daemon=True).start()
+    url = f"{pipe.recv()}/v1"
+    ours, theirs = [], []
+    for _ in range(ROUNDS):
+        seconds, prompts, loaded = sweep(url)
+        ours.append(seconds)
+        theirs.append(bare_litellm(url, prompts))
+        print(f"symexp: {ours[-1] * 1000:.2f} ms a call; litellm: {theirs[-1] * 1000:.2f} ms")
+    pipe.send("stop")
+    is_fast = judge("calls a second, symexp / bare litellm", min(theirs) / min(ours), at_least=4)
     return judge("imports of litellm", loaded, at_most=0) and is_fast
 
 
