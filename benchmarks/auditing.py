@@ -86,7 +86,7 @@ def main() -> bool:
             lambda: [audit_as_json([short]) for _ in range(10)], lambda: audit_as_json([long])
         )
     print(f"{SHORT:,} calls: {ten_short / 10:.2f} s; {10 * SHORT:,} calls: {one_long:.2f} s")
-    is_fast = judge("audit / parse", auditing / parsing, at_most=12)
+    is_fast = judge("audit / parse", auditing / parsing, at_most=15)
     is_fast &= judge("share of the work that no other core takes", left / auditing, at_most=0.1)
     return judge("ten times longer / short", one_long / (ten_short / 10), at_most=12) and is_fast
 

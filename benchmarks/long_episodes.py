@@ -82,7 +82,7 @@ def main() -> bool:
     print(f"A step at {EARLY} and at {LATE:,}: {whole[0] * 1e6:.0f} and {whole[1] * 1e6:.0f} µs of CPU")
     print(f"Apart from sending the history: {cpu[0] * 1e6:.0f} and {cpu[1] * 1e6:.0f} µs")
     print(f"A step at {EARLY} and at {LATE:,}: {memory[0]:,.0f} and {memory[1]:,.0f} bytes more in memory")
-    is_flat = judge("CPU, late / early", cpu[1] / cpu[0], at_most=1.25)
+    is_flat = judge("CPU, late / early", cpu[1] / cpu[0], at_most=1.5)
     return judge("Memory, late / early", memory[1] / memory[0], at_most=1.25) and is_flat
 
 

@@ -12,6 +12,7 @@ from symexp.config.composer import CONF
 from tests.support.commands import HEADLINE
 
 STOCK = ("hydra/sweeper=basic", "hydra/launcher=basic")
+PAPERS_MODELS = "model=glob([gpt-4*,gpt-5*,gpt-oss*,gemini-3*,claude*-4*])"
 STOCK_APP = """
 import time, hydra
 
@@ -35,7 +36,7 @@ def main() -> bool:
         Path(folder, "stock.py").write_text(STOCK_APP.format(conf=str(CONF)))
         stock = float(run("stock.py", *HEADLINE, *STOCK).splitlines()[-1]) / 54
         started = time.perf_counter()
-        text = run("-m", "symexp.run", "experiment=matrix", "model=glob([gpt*,gemini*,claude*])", "dry_run=true")
+        text = run("-m", "symexp.run", "experiment=matrix", PAPERS_MODELS, "dry_run=true")
         ours = time.perf_counter() - started
     episodes = int(re.findall(r"[\d,]+", text)[0].replace(",", ""))
     assert episodes == 9 * 2 * 8 * 13 * 3
