@@ -2,7 +2,7 @@
 
 What the agent knows decides the `Case`, and the case decides the targets. A step is an error if it is invalid, if it
 comes no nearer to any target, or if it repeats the walk since the last progress while there are several targets.
-`GraphWalk.step` holds that rule. Grid episodes use its faster twin, `Walk.move` in tasks/grid/metric.py.
+`GraphWalk.step` holds that rule. A task may score by a faster twin, in a metric.py of its own.
 """
 
 from collections import Counter
