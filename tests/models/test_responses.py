@@ -4,6 +4,7 @@ import json
 import random
 import re
 import threading
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -430,13 +431,15 @@ class Biller:
     """Mixes every kind of response at random, and keeps the bill. Every answer in them is the best move."""
 
     def __init__(self, seed):
-        self._random, self._lock = random.Random(seed), threading.Lock()
+        self._seed, self._tries, self._lock = seed, Counter(), threading.Lock()
         self.bills = []
 
     def __call__(self, call):
         answer = json.dumps({"action": play(call.messages)})
         with self._lock:
-            sent, said = sum(len(message["content"]) for message in call.messages) // 3, self._random.randint(20, 400)
+            self._tries[call.key] += 1
+            rng = random.Random(f"{self._seed} {self._tries[call.key]} {call.messages}")  # whichever thread is first
+            sent, said = sum(len(message["content"]) for message in call.messages) // 3, rng.randint(20, 400)
             counted = {"usage": (sent, said)}
             hidden = {"usage": (sent, 10), "total_tokens": sent + said}
             billed = [
@@ -458,16 +461,16 @@ class Biller:
                 error(400, "No.", code="output_parse_failed"),
             ]
             free = [Http(500), Http(429), Http(529)]
-            response = self._random.choice([*billed, *unseen, *free, empty := ok({"content": None}, None, (sent, 0))])
+            response = rng.choice([*billed, *unseen, *free, empty := ok({"content": None}, None, (sent, 0))])
             if not any(response is one for one in free):
                 self.bills.append((10 * sent + 30 * said * (response is not empty)) / 1e6)
             return response
 
 
-@pytest.mark.parametrize("seed", [0, *(seed for seed in (1, 2))])
+@pytest.mark.parametrize("seed", range(3))
 def test_under_any_mix_of_responses_the_cap_holds_and_no_fault_is_a_step(cli, provider, model, seed):
     provider.answer = biller = Biller(seed)
-    cap, in_flight = 0.9 + 0.2 * seed, 1 + seed
+    cap, in_flight = 2 + 0.5 * seed, 1 + seed
     sweep = ["-m", "seed=range(30)", f"concurrency={in_flight}", f"max_cost={cap}", *model, "model.max_tokens=400"]
     assert "Stopped at max_cost" in cli.run(*sweep, expect=1).err
     assert 0.4 * cap < sum(biller.bills) <= cap  # a quarter of them count at their reservation
