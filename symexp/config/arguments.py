@@ -95,7 +95,7 @@ def prepare_arguments(composer: Composer, flags: argparse.Namespace) -> Prepared
     given = with_own_name(parse_axes(flags.overrides, composer))
     hydra = read_hydra_settings(composer, given, flags.multirun)
     refuse_secrets({"hydra.job.env_set": hydra.node["job"]["env_set"]})
-    refuse_known_keys([flags.overrides, hydra.node["job"]["env_set"]])
+    refuse_known_keys(hydra.node["job"]["env_set"])
     axes = [*hydra.declared, *given]
     only_shows = bool(flags.cfg or flags.info)
     is_ours = hydra.choice("sweeper") == "symexp" or not hydra.multirun

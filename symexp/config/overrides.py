@@ -10,7 +10,7 @@ from hydra.errors import HydraException
 
 from symexp.config.composer import Composer, quoted
 from symexp.core.errors import UsageError
-from symexp.io.secrets import KEY_ADVICE, is_secret
+from symexp.io.secrets import KEY_ADVICE, is_secret, refuse_known_keys
 
 # A quotation mark opens a string only at the start of an item, so l'été is plain text.
 _TOKEN = re.compile(r"""(?<![^,\[({:=\s])(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|\\.|.""", re.DOTALL)
@@ -108,6 +108,7 @@ class Axis:
 
 
 def parse_axes(lines: Sequence[str], composer: Composer) -> list[Axis]:
+    refuse_known_keys(lines)  # first, since Hydra's errors quote an override
     axes = [_axis(line, composer) for line in lines]
     keys = [axis.key for axis in axes if axis.prefix != "~"]
     for key in keys:

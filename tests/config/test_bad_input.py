@@ -99,3 +99,12 @@ def test_a_broken_yaml_file_is_named(cli):
     Path("mine/agent").mkdir(parents=True)
     Path("mine/agent/broken.yaml").write_text("name: [unclosed")
     assert "broken.yaml" in cli.refused("run", "--config-dir", "mine", "agent=broken")
+
+
+def test_an_override_that_hydra_would_quote_never_shows_a_key(cli, monkeypatch):
+    key = "made-up-key-0123456789abcdef"
+    monkeypatch.setenv("MY_API_KEY", key)
+    result = cli("run", "model=api", f"+model.backend={key}")
+    assert result.code == 2
+    assert "holds the value of MY_API_KEY" in result.err
+    assert key not in result.err
