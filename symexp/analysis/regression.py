@@ -1,6 +1,6 @@
-"""The regression of success on each error rate: what goes into it, its lines, and the tables and sentences on them."""
+"""The regression of success on each error rate: what goes into it, and its lines."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -12,29 +12,23 @@ from scipy.special import stdtrit
 
 from symexp.analysis.aggregate import Numbers, estimates, means
 from symexp.analysis.measures import ERROR_KINDS, ERROR_RATES, SUCCESS
-from symexp.analysis.systems import SCRIPTED, SIMULATED, Grouped, families, natural_order
-from symexp.analysis.tables import CONDITION, SYSTEM, Column, Row, Table, count, rate, signed
-from symexp.io.terminal import counted, listed
+from symexp.analysis.systems import SIMULATED, Grouped, families, natural_order
+from symexp.analysis.tables import Row
 
 _FEWEST_POINTS = 3
-_FEWEST_FOR_INTERVAL = 5
-_FEWEST_MODELS = 4
-_ALL_SYSTEMS = "all systems"
+FEWEST_FOR_INTERVAL = 5
+FEWEST_MODELS = 4
+ALL_SYSTEMS = "all systems"
 _ALL_BUT_SIMULATED = "systems that are not simulated"
-_MANY_INVALID = 0.1
+MANY_INVALID = 0.1
 _NO_SPREAD = 1e-12
 _SAME_PLACE = 1e-9  # equal means can differ by rounding, and a line through that would be noise
 _SAYS_NOTHING = 0.95
 """An interval for R² from 0 to beyond this is not given."""
 _MOST_CORRELATION = 1 - 1e-9
 _WIDEST_AGREEMENT = 0.25
-_SCALES = {**{one.key: one.scale for one in (SUCCESS, *ERROR_RATES)}, "invalid_share": None}
-_ENDS = [f"{one.key}_{end}" for one in (SUCCESS, *ERROR_RATES) for end in ("low", "high")]
-_LINE_FIELDS = ("r2", "r2_low", "r2_high", "r2_left_out_low", "r2_left_out_high", "slope", "intercept")
-ABOUT_REGRESSION = (
-    "Does success follow an error rate? R² is the share of the variation in success that a straight line through the "
-    "points accounts for, from 0 to 1. The papers' fit is on the logarithm of the rate."
-)
+SCALES = {**{one.key: one.scale for one in (SUCCESS, *ERROR_RATES)}, "invalid_share": None}
+LINE_FIELDS = ("r2", "r2_low", "r2_high", "r2_left_out_low", "r2_left_out_high", "slope", "intercept")
 
 
 class Point(NamedTuple):
@@ -111,7 +105,7 @@ class Fit:
     """Whether each point is a system in one cell, because there are too few systems."""
     split_by: Sequence[str] = ()
     many_invalid: Sequence[str] = ()
-    """The labels of the systems with more than `_MANY_INVALID` of their steps invalid."""
+    """The labels of the systems with more than `MANY_INVALID` of their steps invalid."""
     left_out: Sequence[str] = ()
     """The labels of the systems that have finished too few of the others' worlds."""
 
@@ -151,17 +145,17 @@ class Fit:
     def _kind_json(self, kind: str) -> dict[str, object]:
         regression = self.regressions[kind]
         return {
-            **_line_fields(regression.logarithmic),
-            "with_zeros": _line_fields(regression.with_zeros),
+            **line_fields(regression.logarithmic),
+            "with_zeros": line_fields(regression.with_zeros),
             "fits_disagree": regression.fits_disagree,
-            "linear": _line_fields(regression.linear),
-            "without_many_invalid": _line_fields(self.without_invalid(kind)) if self.many_invalid else None,
+            "linear": line_fields(regression.linear),
+            "without_many_invalid": line_fields(self.without_invalid(kind)) if self.many_invalid else None,
             "zero_rates": [point.name for point in regression.zeros],
             "null_rates": [point.name for point in regression.undefined],
         }
 
 
-NO_FIT = Fit(_ALL_SYSTEMS)
+NO_FIT = Fit(ALL_SYSTEMS)
 
 
 def fit_families(grouped: Grouped) -> list[Fit]:
@@ -175,7 +169,7 @@ def fit_families(grouped: Grouped) -> list[Fit]:
     if len(fits) > 1 and not any(fit.has_enough_points for fit in fits):
         apart = [fit for fit in fits if fit.family == SIMULATED]
         pooled = [label for fit in fits if fit not in apart for label in members[fit.family]]
-        together = _fit_family(grouped, _ALL_BUT_SIMULATED if apart else _ALL_SYSTEMS, pooled)
+        together = _fit_family(grouped, _ALL_BUT_SIMULATED if apart else ALL_SYSTEMS, pooled)
         if together.has_enough_points:
             return [together, *apart]
     return sorted(fits, key=lambda fit: not fit.has_enough_points) or [NO_FIT]
@@ -187,12 +181,12 @@ def _fit_family(grouped: Grouped, family: str, members: Sequence[str]) -> Fit:
     shared = grouped.shared(labels) if grouped.fits_on_shared else episodes
     totals = grouped.in_order(means(shared, ["system"], ["invalid_share"]))
     per_cell = len(labels) < _FEWEST_POINTS
-    rows = estimates(shared, ["system", "cell"] if per_cell else ["system"], _SCALES).drop_nulls("success").to_dicts()
+    rows = estimates(shared, ["system", "cell"] if per_cell else ["system"], SCALES).drop_nulls("success").to_dicts()
     points = sorted(rows, key=lambda row: (labels.index(row["system"]), natural_order(row.get("cell", ""))))
     for point in points:
         system = grouped.systems[point["system"]]
         point["cluster"] = system.model or system.system_id
-    many_invalid = totals.filter(pl.col("invalid_share") > _MANY_INVALID)["system"].to_list()
+    many_invalid = totals.filter(pl.col("invalid_share") > MANY_INVALID)["system"].to_list()
     worlds = shared["layout"].n_unique(), episodes["layout"].n_unique()
     split_by = [key.rpartition(".")[2] for key in grouped.systems[labels[0]].worlds]
     left_out = [label for label in members if label not in labels]
@@ -235,7 +229,7 @@ def least_squares(pairs: ArrayLike, clusters: ArrayLike | None = None) -> Line |
 def _correlation_interval(xs: Numbers, ys: Numbers, groups: NDArray[np.intp]) -> tuple[float, float] | None:
     """Returns a 95% interval for the correlation, from a jackknife on Fisher's z that leaves out a group at a time."""
     count = int(groups.max()) + 1
-    if len(xs) < _FEWEST_FOR_INTERVAL or count < _FEWEST_MODELS:
+    if len(xs) < FEWEST_FOR_INTERVAL or count < FEWEST_MODELS:
         return None
     parts = [_correlation(xs[groups != one], ys[groups != one]) for one in range(count)]
     z, *others = np.arctanh(np.clip([_correlation(xs, ys), *parts], -_MOST_CORRELATION, _MOST_CORRELATION))
@@ -260,149 +254,8 @@ def _correlation(xs: Numbers, ys: Numbers) -> float:
     return float(np.corrcoef(xs, ys)[0, 1]) if min(np.ptp(xs), np.ptp(ys)) >= _SAME_PLACE else 0.0
 
 
-def regression_table(fits: Sequence[Fit]) -> Table:
-    schema = {
-        **dict.fromkeys(("family", "error", "fit"), pl.String),
-        **dict.fromkeys(_LINE_FIELDS, pl.Float64),
-        **{"n": pl.Int64, "reason": pl.String, "direction": pl.String},
-    }
-    rows = [
-        {"family": fit.family, "error": kind, "fit": name, **_line_fields(line)}
-        for fit in fits
-        for kind in ERROR_KINDS
-        for name, line in _named_lines(fit, kind)
-    ]
-    columns = [
-        *(Column("family", "systems"), Column("error", "error"), Column("fit", "fit"), Column("n", "n", count)),
-        *(Column("r2", "R²", rate), Column("slope", "slope", signed), Column("intercept", "intercept", signed)),
-        *(Column("r2_left_out_low", "least R², one out", rate), Column("r2_left_out_high", "most", rate)),
-        *(Column("direction", "success clearly"), Column("reason", "no fit, since")),
-    ]
-    return Table("regression", "Least squares of success on the error rate", pl.DataFrame(rows, schema), columns)
-
-
-def points_table(fits: Sequence[Fit]) -> Table:
-    schema = {**dict.fromkeys(("family", "system", "cell"), pl.String), **dict.fromkeys((*_SCALES, *_ENDS), pl.Float64)}
-    rows = pl.DataFrame([{"family": fit.family, **point} for fit in fits for point in fit.points], schema)
-    columns = [SYSTEM, CONDITION, *(one.column for one in (SUCCESS, *ERROR_RATES))]
-    return Table("points", "The points of the regression, on shared worlds", rows, columns, is_long=True)
-
-
-def _named_lines(fit: Fit, kind: str) -> Iterator[tuple[str, Line | NoLine]]:
-    yield "log10", fit.regressions[kind].logarithmic
-    if fit.regressions[kind].zeros:
-        yield "log10, with zeros", fit.regressions[kind].with_zeros
-    yield "linear", fit.regressions[kind].linear
-    if fit.many_invalid and isinstance(fit.regressions[kind].logarithmic, Line):
-        yield "log10, without many invalid", fit.without_invalid(kind)
-
-
-def _line_fields(line: Line | NoLine) -> dict[str, object]:
+def line_fields(line: Line | NoLine) -> dict[str, object]:
     if isinstance(line, NoLine):
-        return {**dict.fromkeys(_LINE_FIELDS), "n": line.n, "reason": line.reason, "direction": None}
+        return {**dict.fromkeys(LINE_FIELDS), "n": line.n, "reason": line.reason, "direction": None}
     values = [line.r2, *(line.r2_interval or [None] * 2), *(line.r2_left_out or [None] * 2), line.slope, line.intercept]
-    return {**dict(zip(_LINE_FIELDS, values, strict=True)), "n": line.n, "reason": None, "direction": line.direction}
-
-
-def fit_summary(fit: Fit, grouped: Grouped) -> list[str]:
-    """Returns the lines that every analysis prints: a title, and what the fit shows for each kind of error."""
-    if reason := _why_no_line(fit):
-        scope = f" {fit_scope(fit, grouped)}" if fit.left_out else ""
-        return [f"There is no regression of success on error, since {reason}.{scope}"]
-    lines = [f"Regression of success on error. {fit_scope(fit, grouped)}"]
-    for kind in ERROR_KINDS:
-        lines.append(f"{kind.capitalize()}: {' '.join(_fit_sentences(fit, kind, grouped.names))}")
-    return lines
-
-
-def fit_scope(fit: Fit, grouped: Grouped) -> str:
-    """Returns sentences on the points and the worlds of a fit, and on any system that it leaves out."""
-    systems = [grouped.systems[label] for label in fit.systems]
-    count, models = len({one.system_id for one in systems}), {one.model for one in systems}
-    who = counted(count, "system")
-    if systems and None not in models:
-        who += f" of {counted(len(models), 'simulated model' if systems[0].is_simulated else 'model')}"
-    elif fit.family == SCRIPTED:
-        who = counted(count, "scripted agent")
-    parts = [*fit.split_by, *(["condition"] if fit.per_cell else [])]
-    each = ["system", *parts] if count > 1 else parts
-    on = " on" if grouped.fits_on_shared else ", each on its own share of"
-    text = f"{who}{on} {counted(fit.shared_worlds, 'world')}"
-    text += f", with a point for each {listed(each)}." if parts else "."
-    if fit.left_out:
-        text += f" Left out, with too few of these worlds: {listed([grouped.names[one] for one in fit.left_out])}."
-    return text
-
-
-def other_fits(fits: Sequence[Fit], names: Mapping[str, str]) -> Iterator[str]:
-    """Yields what each fit but the main one shows, for each kind of error."""
-    for fit in fits[1:]:
-        who = fit.family if fit.family == _ALL_SYSTEMS else f"the {fit.family}"
-        role = ", which show what a fit looks like with no model involved" if fit.family == SCRIPTED else ""
-        for kind in (kind for kind in ERROR_KINDS if isinstance(fit.regressions[kind].linear, Line)):
-            yield " ".join([f"Among {who}{role}, success has", *_fit_sentences(fit, kind, names)])
-        if reason := _why_no_line(fit):
-            yield f"There is no regression for {who}, since {reason}."
-
-
-def _why_no_line(fit: Fit) -> str | None:
-    """Returns the reason, if no line at all can be fitted."""
-    reasons = [one.linear.reason for one in fit.regressions.values() if isinstance(one.linear, NoLine)]
-    return reasons[0] if len(reasons) == len(fit.regressions) else None
-
-
-def _fit_sentences(fit: Fit, kind: str, names: Mapping[str, str]) -> Iterator[str]:
-    regression = fit.regressions[kind]
-    logarithmic, kept, linear = regression.logarithmic, regression.with_zeros, regression.linear
-    if isinstance(logarithmic, Line):
-        text = f"R² {r2_text(logarithmic)} against log {kind} error (n = {logarithmic.n})"
-        if logarithmic.direction:
-            yield f"{text}, and success clearly {logarithmic.direction} as the error rises."
-        else:
-            doubt = "no clear direction" if logarithmic.r2_interval else "too few independent points for an interval"
-            yield f"{text}, with {doubt}."
-            if logarithmic.slope > 0:
-                yield "That line rises: more error goes with more success."
-        key = f"{kind}_error"
-        places = {(round(point[key], 9), point["success"]) for point in fit.points if point[key]}
-        if len(places) <= logarithmic.n / 2:
-            yield f"Those points lie in only {len(places)} places."
-    else:
-        yield f"no fit against log {kind} error, since {logarithmic.reason}."
-    if regression.zeros:
-        yield f"That leaves out {_point_names(regression.zeros, names)}, with no {kind} error."
-    if regression.undefined:
-        yield f"It leaves out {counted(len(regression.undefined), 'point')} with no {kind} step."
-    if regression.zeros and isinstance(kept, Line) and isinstance(linear, Line):
-        yield f"With all {kept.n} points, R² is {kept.r2:.3f} on the log scale and {linear.r2:.3f} on the linear one."
-    if regression.fits_disagree and isinstance(linear, Line):
-        also = "" if regression.zeros else f"The linear fit has R² {linear.r2:.3f}. "
-        yield f"{also}The fits disagree, so no one of them should be quoted alone."
-
-
-def fit_basis(fit: Fit, grouped: Grouped) -> Iterator[str]:
-    """Yields sentences on which points and worlds a fit rests on, and which it leaves out."""
-    names = grouped.names
-    yield f"{fit.family.capitalize()}: {fit_scope(fit, grouped)}"
-    if fit.shared_worlds < fit.all_worlds:
-        yield f"Only the worlds that every system has finished count, of {fit.all_worlds:,} in all."
-    if fit.has_enough_points and (len(fit.points) < _FEWEST_FOR_INTERVAL or fit.clusters < _FEWEST_MODELS):
-        yield f"An interval for R² needs {_FEWEST_FOR_INTERVAL} points of at least {_FEWEST_MODELS} models."
-    if fit.many_invalid:
-        yield (
-            "Invalid steps count as errors and can make a fit by themselves. "
-            f"Over {_MANY_INVALID:.0%} of steps are invalid for {listed([names[one] for one in fit.many_invalid])}."
-        )
-    for kind, regression in fit.regressions.items():
-        if regression.zeros:
-            yield f"Not in the log fit, with an {kind} error of 0: {_point_names(regression.zeros, names)}."
-        if regression.undefined:
-            yield f"In no {kind} fit, with no such step: {_point_names(regression.undefined, names)}."
-
-
-def r2_text(line: Line, digits: int = 3) -> str:
-    return f"{line.r2:.{digits}f}" + (" [{:.2f}, {:.2f}]".format(*line.r2_interval) if line.r2_interval else "")
-
-
-def _point_names(points: Sequence[Point], names: Mapping[str, str]) -> str:
-    return listed([point._replace(system=names[point.system]).name for point in points], 2)
+    return {**dict(zip(LINE_FIELDS, values, strict=True)), "n": line.n, "reason": None, "direction": line.direction}

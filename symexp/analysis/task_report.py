@@ -39,7 +39,8 @@ from symexp.analysis.overview import (
     systems_json,
     with_totals,
 )
-from symexp.analysis.regression import fit_families, fit_summary, other_fits
+from symexp.analysis.regression import fit_families
+from symexp.analysis.regression_words import fit_summary, other_fits
 from symexp.analysis.systems import Grouped, Units, group, natural_order
 from symexp.analysis.tables import CONDITION, COST, EPISODES, PROGRESS, SYSTEM, Column, Row, Section, Table, percent
 from symexp.store.episodes import StoredEpisode

@@ -26,12 +26,9 @@ from symexp.analysis.figures.style import (
     wrapped,
 )
 from symexp.analysis.measures import ERROR_KINDS
-from symexp.analysis.regression import (
+from symexp.analysis.regression import NO_FIT, Fit, Line, NoLine
+from symexp.analysis.regression_words import (
     ABOUT_REGRESSION,
-    NO_FIT,
-    Fit,
-    Line,
-    NoLine,
     fit_basis,
     fit_scope,
     points_table,
