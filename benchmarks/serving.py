@@ -67,9 +67,10 @@ def main() -> bool:
     pipe, servers_end = multiprocessing.Pipe()
     multiprocessing.get_context("spawn").Process(target=serve, args=(servers_end,), daemon=True).start()
     url = f"{pipe.recv()}/v1"
-    ours, theirs = [], []
+    ours, theirs, loaded = [], [], 0
     for _ in range(ROUNDS):
-        seconds, prompts, loaded = sweep(url)
+        seconds, prompts, imports = sweep(url)
+        loaded += imports
         ours.append(seconds)
         theirs.append(bare_litellm(url, prompts))
         print(f"symexp: {ours[-1] * 1000:.2f} ms a call; litellm: {theirs[-1] * 1000:.2f} ms")
